@@ -1,0 +1,67 @@
+"""Checks on what users pass in. Traced values cannot be inspected, and pass unchecked."""
+
+import difflib
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import numpy as np
+
+LARGEST_COUNT = 2**31 - 1
+
+
+def is_traced(*trees: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def check_choice(kind: str, name: Any, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if name not in choices:
+        nearest = difflib.get_close_matches(str(name), choices, n=1)
+        hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
+        raise ValueError(f"unknown {kind} {name!r}{hint}; choose from {', '.join(choices)}")
+
+
+def check_count(name: str, value: Any, least: int = 1, most: int = LARGEST_COUNT) -> None:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or not least <= value <= most:
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+
+
+def check_number(
+    name: str, value: Any, least: float = -np.inf, most: float = np.inf, *, above: bool = False
+) -> None:
+    """Require a finite number from `least` to `most`; with `above`, `least` itself is refused."""
+    if is_traced(value):
+        return
+    number = np.asarray(value)
+    if number.shape == () and number.dtype.kind in "iuf" and np.isfinite(number):
+        if least <= number <= most and not (above and number == least):
+            return
+    opening = "(" if above or np.isinf(least) else "["
+    closing = ")" if np.isinf(most) else "]"
+    shown = repr(value) if isinstance(value, str) else " ".join(str(value).split())
+    raise ValueError(f"{name} must be a number in {opening}{least:g}, {most:g}{closing}, not {shown}")
+
+
+def check_each(name: str, values: Any, valid: Any, rule: str) -> None:
+    """Name the first place at which `values` breaks `rule`."""
+    if not np.all(valid):
+        index = np.unravel_index(np.argmin(valid), np.shape(valid))
+        place = f"[{', '.join(map(str, index))}]" if index else ""
+        raise ValueError(f"{name}{place} is {np.asarray(values)[index]:.7g}; {rule}")
+
+
+def check_shape(name: str, array: Any, shape: tuple[int, ...], axes: str) -> None:
+    if np.shape(array) != shape:
+        raise ValueError(f"{name} must have shape {axes} = {shape}, not {np.shape(array)}")
+
+
+def check_distributions(name: str, prob: Any, where: Any = True) -> None:
+    """Require the last axis of `prob` to hold probabilities, that sum to 1 `where` it matters."""
+    prob = np.asarray(prob)
+    check_each(name, prob, np.isfinite(prob) & (prob >= 0), "a probability must be in [0, 1]")
+    total = prob.sum(-1, dtype=np.float64)
+    valid = (abs(total - 1) <= 1e-5) | np.logical_not(where)
+    check_each(f"the sum of {name}", total, valid, "probabilities must sum to 1")

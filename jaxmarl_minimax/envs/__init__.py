@@ -1,0 +1,1 @@
+"""Games, and how to play them."""

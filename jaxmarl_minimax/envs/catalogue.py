@@ -1,0 +1,36 @@
+"""Games by name."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.soccer import soccer
+
+GAMES: dict[str, Callable[..., MarkovGame]] = {
+    "matching-pennies": functools.partial(MarkovGame.from_matrix, [[1, -1], [-1, 1]]),
+    "rock-paper-scissors": functools.partial(
+        MarkovGame.from_matrix, [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
+    ),
+    "soccer": soccer,
+}
+
+
+def make(name: str, **options: Any) -> MarkovGame:
+    """Build a game from the catalogue.
+
+    Example:
+        >>> make("soccer", rows=4, cols=5).reward.shape
+        (760, 5, 5, 2)
+    """
+    known = options_of(name)
+    for option in options:
+        checks.check_choice(f"{name} option", option, known)
+    return GAMES[name](**options)
+
+
+def options_of(name: str) -> list[str]:
+    checks.check_choice("game", name, GAMES)
+    return list(inspect.signature(GAMES[name]).parameters)

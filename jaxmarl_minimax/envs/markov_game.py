@@ -1,0 +1,179 @@
+"""A two-player zero-sum Markov game, as tables."""
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import ArrayLike, Bool, Float, Int
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.pytree import assign, frozen, static
+
+Table = ArrayLike | Sequence[Any]
+
+
+@frozen
+class MarkovGame:
+    """S states, A row actions, B column actions, and K possible outcomes of each joint action.
+
+    Attributes:
+        reward: What the column player pays the row player at each outcome.
+        successor: The state that each outcome leads to. Ignored where it is terminal.
+        prob: Each outcome's probability. Pad with zeros where there are fewer than K.
+        terminal: Whether each outcome ends the game. By default none does.
+        row_legal: The row player's legal actions in each state. By default all are.
+        col_legal: The same for the column player.
+        initial: The distribution of the first state, or that state's index. By default 0.
+        discount: From 0 to 1.
+        masked: Whether any action is illegal. Games in which none is skip the masks' cost.
+    """
+
+    reward: Float[Array, "S A B K"]
+    successor: Int[Array, "S A B K"]
+    prob: Float[Array, "S A B K"]
+    terminal: Bool[Array, "S A B K"]
+    row_legal: Bool[Array, "S A"]
+    col_legal: Bool[Array, "S B"]
+    initial: Float[Array, "S"]
+    discount: Float[Array, ""]
+    masked: bool = static(init=False)
+
+    def __init__(
+        self,
+        reward: Table,
+        successor: Table,
+        prob: Table,
+        terminal: Table | None = None,
+        row_legal: Table | None = None,
+        col_legal: Table | None = None,
+        initial: Table = 0,
+        discount: ArrayLike = 0.9,
+    ) -> None:
+        reward = _table("reward", reward, "[S, A, B, K]")
+        states, rows, cols, _ = reward.shape
+        masks = row_legal, col_legal
+        if isinstance(initial, numbers.Integral):
+            checks.check_count("initial", initial, 0, states - 1)
+            initial = np.arange(states) == initial
+        given = {
+            "reward": reward,
+            "successor": successor,
+            "prob": prob,
+            "terminal": np.zeros(reward.shape, bool) if terminal is None else terminal,
+            "row_legal": np.ones((states, rows), bool) if row_legal is None else row_legal,
+            "col_legal": np.ones((states, cols), bool) if col_legal is None else col_legal,
+            "initial": initial,
+        }
+        lengths = dict(zip("SABK", reward.shape, strict=True))
+        tables = {}
+        for name, (axes, _) in _LAYOUT.items():
+            described = f"[{', '.join(axes)}]"
+            tables[name] = _table(name, given[name], described)
+            checks.check_shape(name, tables[name], tuple(lengths[a] for a in axes), described)
+        checks.check_number("discount", discount, 0, 1)
+        _check_values(tables)
+        assign(
+            self,
+            **{name: jnp.asarray(tables[name], dtype) for name, (_, dtype) in _LAYOUT.items()},
+            discount=jnp.asarray(discount, float),
+            masked=checks.is_traced(masks) or not all(m is None or np.all(m) for m in masks),
+        )
+
+    @classmethod
+    def from_matrix(
+        cls, payoff: Table, *, repeated: bool = False, discount: ArrayLike = 0.9
+    ) -> Self:
+        """One play of a matrix game, then the end; or, if `repeated`, plays without end."""
+        if not isinstance(repeated, bool):
+            raise ValueError(f"repeated must be true or false, not {repeated!r}")
+        payoff = _table("payoff", payoff, "[A, B]")
+        _check_finite("payoff", payoff)
+        reward = payoff[None, :, :, None]
+        ends = np.full(reward.shape, not repeated)
+        return cls(reward, np.zeros(reward.shape, int), np.ones(reward.shape), ends, discount=discount)
+
+    @classmethod
+    def from_dense(
+        cls,
+        reward: Table,
+        transition: Table,
+        *,
+        discount: ArrayLike = 0.9,
+        initial: Table = 0,
+        row_legal: Table | None = None,
+        col_legal: Table | None = None,
+    ) -> Self:
+        """A game from `reward[s, a, b]` and `transition[s, a, b, next]`, keeping only the nonzeros."""
+        reward = _table("reward", reward, "[S, A, B]")
+        prob = _table("transition", transition, "[S, A, B, S]")
+        checks.check_shape("transition", prob, (*reward.shape, len(reward)), "[S, A, B, S]")
+        _check_finite("reward", reward)
+        successor = np.broadcast_to(np.arange(len(reward)), prob.shape)
+        if not checks.is_traced(prob):
+            checks.check_distributions("transition", prob, row_legal is None and col_legal is None)
+            outcomes = max(np.count_nonzero(prob, axis=-1).max(), 1)
+            successor = np.argsort(prob == 0, axis=-1, stable=True)[..., :outcomes]
+            prob = np.take_along_axis(prob, successor, axis=-1)
+        reward = reward[..., None].repeat(prob.shape[-1], -1)
+        return cls(reward, successor, prob, None, row_legal, col_legal, initial, discount)
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def __repr__(self) -> str:
+        return f"MarkovGame([S, A, B, K]={np.shape(self.reward)}, discount={self.discount!s})"
+
+
+_LAYOUT = {
+    "reward": ("SABK", float),
+    "successor": ("SABK", jnp.int32),
+    "prob": ("SABK", float),
+    "terminal": ("SABK", bool),
+    "row_legal": ("SA", bool),
+    "col_legal": ("SB", bool),
+    "initial": ("S", float),
+}
+
+
+def _table(name: str, table: Any, axes: str) -> Any:
+    """`table` as an array with the given axes, kept on the host unless it is traced."""
+    try:
+        array = jnp.asarray(table) if checks.is_traced(table) else np.asarray(table)
+    except ValueError as error:
+        raise ValueError(f"{name} must have shape {axes}, but its rows differ in length") from error
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.ndim != axes.count(",") + 1 or array.size == 0:
+        raise ValueError(f"{name} must have shape {axes} with no empty axis, not {array.shape}")
+    return array
+
+
+def _check_finite(name: str, payoffs: Any) -> None:
+    if not checks.is_traced(payoffs):
+        limits = jnp.finfo(jnp.result_type(float))
+        finite = abs(payoffs.astype(float)) <= limits.max
+        checks.check_each(name, payoffs, finite, f"payoffs must be finite in {limits.dtype}")
+
+
+def _check_values(tables: dict[str, Any]) -> None:
+    _check_finite("reward", tables["reward"])
+    if checks.is_traced({**tables, "reward": None}):
+        return
+    for name in ("terminal", "row_legal", "col_legal"):
+        flags = tables[name]
+        checks.check_each(name, flags, flags == flags.astype(bool), "it must be true or false")
+    for name in ("row_legal", "col_legal"):
+        count = tables[name].sum(-1)
+        checks.check_each(f"the sum of {name}", count, count > 0, "a state needs a legal action")
+    legal = np.logical_and(tables["row_legal"][:, :, None], tables["col_legal"][:, None, :])
+    checks.check_distributions("prob", tables["prob"], legal)
+    checks.check_distributions("initial", tables["initial"])
+    successor, states = tables["successor"], len(legal)
+    unused = np.logical_or(tables["terminal"], tables["prob"] == 0) | ~legal[..., None]
+    valid = unused | ((successor >= 0) & (successor < states) & (successor % 1 == 0))
+    checks.check_each("successor", successor, valid, f"states run from 0 to {states - 1}")

@@ -1,0 +1,84 @@
+"""Playing a Markov game from inside a kernel, with one random word for each choice.
+
+Probabilities become integer weights, whose sums are exact: what has probability 0 is never drawn.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int
+
+from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.kernels import read
+from jaxmarl_minimax.kernels.philox import Bits
+
+Index = Int[Array, ""]
+
+_FEW = 8  # up to this many choices, comparing with all of them beats a binary search
+
+
+class Outcome(NamedTuple):
+    reward: Float[Array, ""]
+    successor: Index
+    terminated: Bool[Array, ""]
+
+
+class Simulator(NamedTuple):
+    """A game with its probabilities summed ahead of time."""
+
+    game: MarkovGame
+    outcome_sums: Int[Array, "S A B K"]
+    starts: Int[Array, "S"]  # the possible ones first, so that a search can stop at `start_count`
+    start_sums: Int[Array, "S"]
+    start_count: Index
+
+    @classmethod
+    def of(cls, game: MarkovGame) -> "Simulator":
+        starts = jnp.argsort(game.initial == 0).astype(jnp.int32)
+        count = jnp.count_nonzero(game.initial).astype(jnp.int32)
+        return cls(game, _sums(game.prob), starts, _sums(game.initial[starts]), count)
+
+    def reset(self, bits: Bits) -> Index:
+        return read(self.starts, _search(bits, self.start_sums, (), self.start_count))
+
+    def step(self, bits: Bits, state: Index, row: Index, col: Index) -> Outcome:
+        joint, count = (state, row, col), self.outcome_sums.shape[-1]
+        if count == 1:
+            outcome = jnp.int32(0)
+        elif count <= _FEW:
+            outcome = _compare(bits, read(self.outcome_sums, *joint))
+        else:
+            outcome = _search(bits, self.outcome_sums, joint, jnp.int32(count))
+        tables = self.game.reward, self.game.successor, self.game.terminal
+        return Outcome(*(read(table, *joint, outcome) for table in tables))
+
+
+def choose(bits: Bits, prob: Float[Array, "n"]) -> Index:
+    """Draw an index with the given probabilities."""
+    return _compare(bits, _sums(prob))
+
+
+def _sums(prob: Float[Array, "*batch n"]) -> Int[Array, "*batch n"]:
+    return lax.cumsum((prob * 2**30).astype(jnp.int32), prob.ndim - 1)
+
+
+def _below(bits: Bits, total: Index) -> Index:
+    return ((bits.astype(jnp.int64) * total.astype(jnp.int64)) >> 32).astype(jnp.int32)
+
+
+def _compare(bits: Bits, sums: Int[Array, "n"]) -> Index:
+    return (sums <= _below(bits, sums[-1])).sum(dtype=jnp.int32)
+
+
+def _search(bits: Bits, sums: Int[Array, "..."], row: tuple[Index, ...], count: Index) -> Index:
+    """What `_compare` gives for `sums[*row, :count]`, by bisection."""
+    drawn = _below(bits, read(sums, *row, count - 1))
+
+    def halve(bounds: tuple[Index, Index]) -> tuple[Index, Index]:
+        low, high = bounds
+        middle = (low + high) >> 1
+        beyond = read(sums, *row, middle) <= drawn
+        return jnp.where(beyond, middle + 1, low), jnp.where(beyond, high, middle)
+
+    return lax.while_loop(lambda bounds: bounds[0] < bounds[1], halve, (jnp.int32(0), count - 1))[0]

@@ -1,0 +1,6 @@
+"""Compile a loop of small operations into one native kernel, on a CPU or a GPU."""
+
+from jaxmarl_minimax.kernels.indexing import read, write
+from jaxmarl_minimax.kernels.primitive import kernel
+
+__all__ = ["kernel", "read", "write"]

@@ -1,0 +1,64 @@
+"""A batch of calls to one program, and the way of running it that works on every platform."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun, jaxprs_in_params
+from jaxtyping import Int
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Every argument leads with the batch's axes, and has length 1 along those it is shared over."""
+
+    program: ClosedJaxpr
+    shape: tuple[int, ...]
+    args: Sequence[Array]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def stacked(self, arg: Array) -> Array:
+        """`arg` with its batch axes merged into one."""
+        rank = len(self.shape)
+        return arg.reshape(math.prod(arg.shape[:rank]), *arg.shape[rank:])
+
+    def position(self, item: Int[Array, ""], arg: Array) -> Int[Array, ""]:
+        """Where in `stacked(arg)` the batch's `item` finds its argument."""
+        lengths = arg.shape[: len(self.shape)]
+        if lengths == self.shape:
+            return item
+        position = jnp.zeros_like(item)
+        for axis, length in enumerate(lengths):
+            if length > 1:
+                stride = jnp.int32(math.prod(self.shape[axis + 1 :]))
+                position = position * length + lax.rem(lax.div(item, stride), jnp.int32(length))
+        return position
+
+    def unstacked(self, outputs: Sequence[Array]) -> list[Array]:
+        """The program's outputs, given item after item, with the batch's axes in front."""
+        pairs = zip(outputs, self.program.out_avals, strict=True)
+        return [output.reshape(self.shape + aval.shape) for output, aval in pairs]
+
+
+def run_in_lockstep(batch: Batch) -> Sequence[Array]:
+    """Run the batch with plain `vmap`."""
+    function = jaxpr_as_fun(batch.program)
+    for axis in reversed(range(len(batch.shape))):
+        in_axes = [None if arg.shape[axis] == 1 else 0 for arg in batch.args]
+        function = jax.vmap(function, in_axes, axis_size=batch.shape[axis])
+    shared = [[axis for axis in range(len(batch.shape)) if x.shape[axis] == 1] for x in batch.args]
+    return function(*map(lax.squeeze, batch.args, shared))
+
+
+def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """Every operation of a program, those inside its loops and branches too."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations(inner)

@@ -1,0 +1,49 @@
+"""On a CPU, a batch is one native function that runs the items one after another."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.scheduling_groups import xla_metadata_call
+from jax.extend.core import jaxpr_as_fun
+
+from jaxmarl_minimax.kernels.batch import Batch, equations
+from jaxmarl_minimax.kernels.indexing import read, write
+from jaxmarl_minimax.kernels.scalar_rules import PRIMITIVES
+
+# XLA puts these attributes on the tiny loops that it compiles whole, instead of dispatching each
+# operation through its runtime. Were it to stop reading them, results would stay the same.
+_compile_whole = xla_metadata_call(xla_cpu_small_call="true", inlineable="false")
+
+# Sorts, scatters and longer reductions are library calls, which need that runtime.
+_LONGEST_REDUCTION = 2048
+
+
+def run(batch: Batch) -> Sequence[Array]:
+    """Run the batch item by item, so that each takes only its own branches and stays in cache."""
+
+    def run_all(zero: Array, *stacks: Array) -> Sequence[Array]:
+        def run_item(item: Array, outputs: list[Array]) -> list[Array]:
+            positions = [batch.position(item, arg) for arg in batch.args]
+            results = jaxpr_as_fun(batch.program)(*map(read, stacks, positions))
+            return [write(*pair, item) for pair in zip(outputs, results, strict=True)]
+
+        # XLA aborts on a whole function with an unused argument. It cannot tell that `zero` is 0,
+        # so this makes the loop depend on them all.
+        first = zero * jnp.stack([stack.ravel()[0] != 0 for stack in stacks]).sum(dtype=jnp.int32)
+        blanks = [jnp.zeros((batch.size, *x.shape), x.dtype) for x in batch.program.out_avals]
+        return lax.fori_loop(first, jnp.int32(batch.size), run_item, blanks)
+
+    function = _compile_whole(run_all) if _is_self_contained(batch) else run_all
+    zero = lax.optimization_barrier(jnp.int32(0))
+    return batch.unstacked(function(zero, *map(batch.stacked, batch.args)))
+
+
+def _is_self_contained(batch: Batch) -> bool:
+    for equation in equations(batch.program.jaxpr):
+        name = equation.primitive.name
+        if name not in PRIMITIVES:
+            return False
+        if name.startswith("reduce") and equation.invars[0].aval.size > _LONGEST_REDUCTION:
+            return False
+    return True

@@ -1,0 +1,25 @@
+"""Indexing by a traced position, without the bounds handling and scatters of `x.at[i]`."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import ArrayLike
+
+
+def read(table: Array, *index: ArrayLike) -> Array:
+    """`table[index]`, for indices that are in range."""
+    rest = table.shape[len(index) :]
+    sizes = (1,) * len(index) + rest
+    block = lax.dynamic_slice(table, _corner(table, index), sizes, allow_negative_indices=False)
+    return block.reshape(rest)
+
+
+def write(table: Array, value: ArrayLike, *index: ArrayLike) -> Array:
+    """`table.at[index].set(value)`, for indices that are in range."""
+    block = jnp.asarray(value, table.dtype).reshape((1,) * len(index) + table.shape[len(index) :])
+    return lax.dynamic_update_slice(
+        table, block, _corner(table, index), allow_negative_indices=False
+    )
+
+
+def _corner(table: Array, index: tuple[ArrayLike, ...]) -> list[Array]:
+    return [jnp.asarray(i, jnp.int32) for i in (*index, *[0] * (table.ndim - len(index)))]

@@ -1,0 +1,84 @@
+"""`kernel`: write the program for one item, and each platform batches it in its own best way.
+
+Plain `vmap` runs a batch in lockstep: every item takes both sides of each branch and waits for the
+slowest loop, and XLA launches each small operation separately. Here `vmap` only records a batch
+axis. How to run the batch is decided when the program is compiled and the platform is known.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.core import ShapedArray
+from jax.extend.core import ClosedJaxpr, Primitive
+from jax.interpreters import batching, mlir
+
+from jaxmarl_minimax.kernels import cpu, gpu
+from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Backend = Callable[[Batch], Sequence[Array]]
+
+kernel_p = Primitive("kernel")
+kernel_p.multiple_results = True
+
+
+def kernel(function: Function) -> Function:
+    """Decorate a pure function of pytrees of arrays. It may use 64-bit types, whatever JAX's mode.
+
+    To update large tables in place on a GPU, take them as the first argument and return them first.
+    """
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        args = jax.tree.map(jnp.asarray, args)
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), args)
+        with jax.enable_x64(True):
+            program, results = jax.make_jaxpr(function, return_shape=True)(*shapes)
+        outputs = kernel_p.bind(*jax.tree.leaves(args), program=program, shape=())
+        return jax.tree.unflatten(jax.tree.structure(results), outputs)
+
+    return cast(Function, jax.jit(call))
+
+
+@kernel_p.def_abstract_eval
+def _output_types(*_: Any, program: ClosedJaxpr, shape: tuple[int, ...]) -> list[ShapedArray]:
+    return [ShapedArray(shape + out.shape, out.dtype) for out in program.out_avals]
+
+
+def _add_batch_axis(
+    args: Sequence[Array],
+    axes: Sequence[int | None],
+    *,
+    program: ClosedJaxpr,
+    shape: tuple[int, ...],
+) -> tuple[Sequence[Array], list[int]]:
+    pairs = list(zip(args, axes, strict=True))
+    size = next(x.shape[axis] for x, axis in pairs if axis is not None)
+    leading = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
+    outputs = kernel_p.bind(*leading, program=program, shape=(size, *shape))
+    return outputs, [0] * len(outputs)
+
+
+def _run(backend: Backend, *args: Array, **params: Any) -> Sequence[Array]:
+    batch = Batch(args=args, **params)
+    with jax.enable_x64(True):
+        return backend(batch) if batch.size else run_in_lockstep(batch)
+
+
+def _lower(backend: Backend, context: Any, *args: Any, **params: Any) -> Any:
+    # XLA can split lockstep code over devices by itself, but it cannot see into a kernel.
+    partitioned = getattr(context.module_context.axis_context, "num_devices", 1) > 1
+    run = functools.partial(_run, run_in_lockstep if partitioned else backend, **params)
+    with jax.enable_x64(True):
+        return mlir.lower_fun(run, multiple_results=True)(context, *args)
+
+
+batching.primitive_batchers[kernel_p] = _add_batch_axis
+kernel_p.def_impl(functools.partial(_run, run_in_lockstep))
+mlir.register_lowering(kernel_p, functools.partial(_lower, run_in_lockstep))
+mlir.register_lowering(kernel_p, functools.partial(_lower, cpu.run), platform="cpu")
+mlir.register_lowering(kernel_p, functools.partial(_lower, gpu.run), platform="cuda")

@@ -1,0 +1,1 @@
+"""Players that learn, and their schedules."""

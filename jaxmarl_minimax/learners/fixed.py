@@ -1,0 +1,31 @@
+"""An opponent that does not learn."""
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, UInt32
+
+from jaxmarl_minimax.kernels import read
+from jaxmarl_minimax.learners.player import Seat, Transition, uniform
+from jaxmarl_minimax.learners.schedules import Clock
+from jaxmarl_minimax.pytree import frozen
+
+
+@frozen
+class FixedPlayer:
+    """Plays by `prob`, or uniformly over its legal actions if that is None."""
+
+    prob: Float[Array, "S A"] | None = None
+
+    def init(self, stream: UInt32[Array, "2"], seat: Seat) -> None:
+        return None
+
+    def behaviour(
+        self, tables: None, seat: Seat, state: Int[Array, ""], clock: Clock
+    ) -> Float[Array, "A"]:
+        return seat.uniform(state) if self.prob is None else read(self.prob, state)
+
+    def update(self, tables: None, seat: Seat, transition: Transition, clock: Clock) -> None:
+        return None
+
+    def policy(self, tables: None, seat: Seat) -> Float[Array, "S A"]:
+        return uniform(seat.legal).astype(float) if self.prob is None else jnp.asarray(self.prob)

@@ -1,0 +1,118 @@
+"""Minimax-Q, from Littman (1994)."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int, UInt32
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.kernels import kernel, read, write
+from jaxmarl_minimax.kernels.philox import philox
+from jaxmarl_minimax.learners.player import Seat, Transition, uniform
+from jaxmarl_minimax.learners.schedules import ByVisits, Clock, Number, Rate, check_rate, rate_at
+from jaxmarl_minimax.pytree import frozen
+from jaxmarl_minimax.solvers.certificate import survives_change
+from jaxmarl_minimax.solvers.matrix import solve_legal, solve_one
+
+
+class Tables(NamedTuple):
+    """What a Minimax-Q learner knows. `reply` is the minmax strategy, kept as proof of `policy`."""
+
+    q: Float[Array, "S A B"]
+    visits: Int[Array, "S A B"]
+    values: Float[Array, "S"]
+    policy: Float[Array, "S A"]
+    reply: Float[Array, "S B"]
+
+
+@frozen
+class MinimaxQ:
+    """Q-learning against the worst that the opponent could do.
+
+    After playing a against b in state s:
+
+        Q(s, a, b) += step_size * (reward + discount * V(s') - Q(s, a, b))
+        policy(s), V(s) = argmax and max over p of  min over b of  sum_a p(a) Q(s, a, b)
+
+    Attributes:
+        step_size: A number in (0, 1], or a schedule.
+        exploration: The chance of acting uniformly instead of sampling the policy, or a schedule.
+        initial_value: What Q and V start at.
+        initial_noise: Q starts higher by up to this much, uniformly at random.
+    """
+
+    step_size: Rate = ByVisits(3.0)
+    exploration: Rate = 0.5
+    initial_value: Number = 0.0
+    initial_noise: Number = 0.0
+
+    def __post_init__(self) -> None:
+        check_rate("step_size", self.step_size, above_zero=True)
+        check_rate("exploration", self.exploration)
+        checks.check_number("initial_value", self.initial_value)
+        checks.check_number("initial_noise", self.initial_noise, 0)
+
+    def init(self, stream: UInt32[Array, "2"], seat: Seat) -> Tables:
+        shape = (*seat.legal.shape, seat.other_legal.shape[1])
+        return Tables(
+            q=self.initial_value + self.initial_noise * _noise(stream, jnp.zeros(shape)),
+            visits=jnp.zeros(shape, jnp.int32),
+            values=jnp.full(shape[0], self.initial_value, float),
+            policy=uniform(seat.legal).astype(float),
+            reply=uniform(seat.other_legal).astype(float),
+        )
+
+    def behaviour(
+        self, tables: Tables, seat: Seat, state: Int[Array, ""], clock: Clock
+    ) -> Float[Array, "A"]:
+        visits = read(tables.visits, state).sum(dtype=jnp.int32)
+        exploration = rate_at(self.exploration, clock, visits)
+        return (1 - exploration) * read(tables.policy, state) + exploration * seat.uniform(state)
+
+    def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
+        state, action, other_action, reward, discount, successor = transition
+        entry = state, action, other_action
+        old, visits = read(tables.q, *entry), read(tables.visits, *entry)
+        target = reward + discount * read(tables.values, successor)
+        new = old + rate_at(self.step_size, clock, visits) * (target - old)
+
+        payoff = read(tables.q, state)
+        known = tuple(read(table, state) for table in (tables.values, tables.policy, tables.reply))
+
+        def solve_again() -> tuple[Array, ...]:
+            updated = write(payoff, new, action, other_action)
+            if seat.masked:
+                masks = read(seat.legal, state), read(seat.other_legal, state)
+                solution = solve_legal(updated, *masks)
+            else:
+                solution = solve_one(updated)
+            # XLA copies a whole table unless the write to it visibly follows every read. Passing
+            # these two through the branch shows that; the barrier stops JAX from undoing it.
+            held = lax.optimization_barrier((new, visits))
+            return *held, solution.value, solution.row, solution.col
+
+        holds = survives_change(payoff, *known, action, other_action, new - old)
+        new, visits, value, policy, reply = lax.cond(
+            holds, lambda: (new, visits, *known), solve_again
+        )
+        return Tables(
+            q=write(tables.q, new, *entry),
+            visits=write(tables.visits, visits + 1, *entry),
+            values=write(tables.values, value, state),
+            policy=write(tables.policy, policy, state),
+            reply=write(tables.reply, reply, state),
+        )
+
+    def policy(self, tables: Tables, seat: Seat) -> Float[Array, "S A"]:
+        return tables.policy
+
+    def values(self, tables: Tables) -> Float[Array, "S"]:
+        return tables.values
+
+
+@kernel
+def _noise(stream: UInt32[Array, "2"], like: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Uniform on [0, 1)."""
+    bits = philox(stream, jnp.arange(like.size).reshape(like.shape))[0]
+    return (bits >> 8).astype(like.dtype) / 2**24

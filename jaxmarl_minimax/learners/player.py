@@ -1,0 +1,67 @@
+"""What the loop in `experiment.py` asks of a player. Each player sees the game as the maximiser."""
+
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int, UInt32
+
+from jaxmarl_minimax.kernels import read
+from jaxmarl_minimax.learners.schedules import Clock
+from jaxmarl_minimax.pytree import frozen, static
+
+
+@frozen
+class Seat:
+    """One side of a game: its legal actions, the other side's, and whether any is illegal."""
+
+    legal: Bool[Array, "S A"]
+    other_legal: Bool[Array, "S B"]
+    masked: bool = static()
+
+    def uniform(self, state: Int[Array, ""]) -> Float[Array, "A"]:
+        """Equal odds on each legal action."""
+        return uniform(read(self.legal, state) if self.masked else jnp.ones(self.legal.shape[1], bool))
+
+
+class Transition(NamedTuple):
+    """One step. `discount` is 0 if it ended the game."""
+
+    state: Int[Array, ""]
+    action: Int[Array, ""]
+    other_action: Int[Array, ""]
+    reward: Float[Array, ""]
+    discount: Float[Array, ""]
+    successor: Int[Array, ""]
+
+
+@runtime_checkable
+class Player(Protocol):
+    """A pytree of settings. What it knows is kept apart, in the tables that `init` returns."""
+
+    def init(self, stream: UInt32[Array, "2"], seat: Seat) -> Any:
+        """Its tables before play. `stream` is its own key for `philox`."""
+
+    def behaviour(
+        self, tables: Any, seat: Seat, state: Int[Array, ""], clock: Clock
+    ) -> Float[Array, "A"]:
+        """The probabilities with which it acts now, exploration included."""
+
+    def update(self, tables: Any, seat: Seat, transition: Transition, clock: Clock) -> Any:
+        """Its tables after one step."""
+
+    def policy(self, tables: Any, seat: Seat) -> Float[Array, "S A"]:
+        """The policy by which it is scored."""
+
+
+@runtime_checkable
+class Learner(Player, Protocol):
+    """A player whose steps count as updates."""
+
+    def values(self, tables: Any) -> Float[Array, "S"]:
+        """What it believes that each state is worth."""
+
+
+def uniform(legal: Bool[Array, "*batch n"]) -> Float[Array, "*batch n"]:
+    weights = legal.astype(jnp.float32)
+    return weights / weights.sum(-1, keepdims=True)

@@ -1,0 +1,89 @@
+"""Rates that change during a run. Each is computed afresh from integer counts, so none drifts."""
+
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.pytree import frozen
+
+Number = float | Float[Array, ""]
+
+
+class Clock(NamedTuple):
+    """The steps taken so far, and the length of the whole run."""
+
+    step: Int[Array, ""]
+    steps: Int[Array, ""]
+
+    @property
+    def progress(self) -> Float[Array, ""]:
+        return self.step.astype(jnp.float32) / self.steps.astype(jnp.float32)
+
+
+@runtime_checkable
+class Schedule(Protocol):
+    """A pytree that gives a rate from the time, and from the earlier visits to what it governs."""
+
+    def __call__(self, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]: ...
+
+
+@frozen
+class Linear:
+    """A straight line from `start` to `end` over the run."""
+
+    start: Number
+    end: Number
+
+    def __post_init__(self) -> None:
+        checks.check_number("Linear's start", self.start, 0, 1)
+        checks.check_number("Linear's end", self.end, 0, 1)
+
+    def __call__(self, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:
+        return self.start + (self.end - self.start) * clock.progress
+
+
+@frozen
+class Geometric:
+    """From `start` to `end` over the run, by the same factor at every step."""
+
+    start: Number
+    end: Number
+
+    def __post_init__(self) -> None:
+        checks.check_number("Geometric's start", self.start, 0, 1, above=True)
+        checks.check_number("Geometric's end", self.end, 0, 1, above=True)
+
+    def __call__(self, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:
+        return self.start * jnp.exp(jnp.log(self.end / self.start) * clock.progress)
+
+
+@frozen
+class ByVisits:
+    """`scale / (scale + earlier visits)`: 1 at first. A scale of 1 makes a step size a plain mean.
+
+    A step size counts visits to the joint action being updated, and exploration those to the state.
+    """
+
+    scale: Number
+
+    def __post_init__(self) -> None:
+        checks.check_number("ByVisits' scale", self.scale, 0, above=True)
+
+    def __call__(self, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:
+        return self.scale / (self.scale + visits.astype(jnp.float32))
+
+
+Rate = Number | Schedule
+
+
+def rate_at(rate: Rate, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:
+    """A schedule's value now. A plain number is a constant."""
+    return jnp.asarray(rate(clock, visits) if callable(rate) else rate)
+
+
+def check_rate(name: str, rate: Rate, *, above_zero: bool = False) -> None:
+    if not callable(rate):
+        checks.check_number(name, rate, 0, 1, above=above_zero)

@@ -1,0 +1,1 @@
+"""Exact solutions of matrix games and Markov games."""

@@ -1,0 +1,39 @@
+"""2x2 games in closed form."""
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from jaxmarl_minimax.solvers.certificate import MatrixSolution
+
+
+def solve_2x2(payoff: Float[Array, "2 2"]) -> MatrixSolution:
+    """Play the saddle point if there is one, and otherwise make the opponent indifferent."""
+    # Quartering is exact, and keeps sums of differences from overflowing.
+    a, b, c, d = (payoff[i, j] / 4 for i in range(2) for j in range(2))
+    top, bottom = jnp.minimum(a, b), jnp.minimum(c, d)
+    left, right = jnp.maximum(a, c), jnp.maximum(b, d)
+    maxmin = jnp.maximum(top, bottom)
+    saddle = maxmin >= jnp.minimum(left, right)
+    poison = jnp.where(jnp.isfinite(a + b + c + d), 0, jnp.nan).astype(payoff.dtype)
+
+    def strategy(first: Array, second: Array, odds: Array, against: Array) -> tuple[Array, Array]:
+        """Mix at `odds` to `against`, which share a sign; at a saddle, take the safer action."""
+        odds = jnp.where(saddle, first >= second, odds)
+        against = jnp.where(saddle, second >= first, against)
+        total = odds + against + poison
+        return odds / total, against / total
+
+    p, not_p = strategy(top, bottom, d - c, a - b)
+    q, not_q = strategy(-left, -right, d - b, a - c)
+
+    # Measured from the maxmin, so that a large offset does not swamp the differences.
+    a, b, c, d = a - maxmin, b - maxmin, c - maxmin, d - maxmin
+    lower = jnp.minimum(p * a + not_p * c, p * b + not_p * d)
+    upper = jnp.maximum(q * a + not_q * b, q * c + not_q * d)
+    return MatrixSolution(
+        value=4 * (maxmin + (lower + upper) / 2),
+        row=jnp.stack([p, not_p]),
+        col=jnp.stack([q, not_q]),
+        gap=4 * jnp.maximum(upper - lower, 0),
+    )

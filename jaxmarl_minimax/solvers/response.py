@@ -1,0 +1,167 @@
+"""How a policy fares against the opponent who knows it."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import ArrayLike, Bool, Float
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.pytree import frozen
+from jaxmarl_minimax.solvers import bellman
+from jaxmarl_minimax.solvers.bellman import Backup, Game, Values
+from jaxmarl_minimax.solvers.shapley import GameSolution, solve_game
+
+Side = Literal["row", "col"]
+
+_SWEEPS = 12  # evaluations of each greedy reply, at 1/B of the cost of choosing it
+
+
+@frozen
+class Response:
+    """A best response. Unless `converged`, values and policy are all NaN.
+
+    Attributes:
+        value: The row player's payoff from the start distribution, whichever side responds.
+        values: The same from each state.
+        policy: The responder's policy, which is deterministic.
+    """
+
+    value: Float[Array, "*batch"]
+    values: Float[Array, "*batch S"]
+    policy: Float[Array, "*batch S B"]
+    converged: Bool[Array, "*batch"]
+
+
+def best_response(
+    game: Game,
+    policy: ArrayLike | Sequence[Any],
+    *,
+    player: Side = "row",
+    start: Float[Array, "S"] | None = None,
+    tolerance: ArrayLike | None = None,
+    max_iterations: ArrayLike = bellman.MAX_ITERATIONS,
+) -> Response:
+    """The other side's best response to `policy`, by modified policy iteration in float64.
+
+    Args:
+        game: A `MarkovGame`.
+        policy: `[..., S, A]`, where leading axes are a batch; or `[A]`, the same in every state.
+        player: Whose policy it is.
+        start: A guess at the state values. A good one saves time.
+        tolerance: As for `solve_game`.
+        max_iterations: As for `solve_game`.
+    """
+    checks.check_choice("player", player, _RESPOND)
+    policy = as_policy("policy", policy, game.row_legal if player == "row" else game.col_legal)
+    start = jnp.zeros_like(game.initial) if start is None else start
+    checks.check_shape("start", start, game.initial.shape, "[S]")
+    tolerance = bellman.default_tolerance(game) if tolerance is None else tolerance
+    respond = _RESPOND[player]
+    for _ in policy.shape[:-2]:
+        respond = jax.vmap(respond, (None, 0, None, None, None))
+    return respond(game, policy, start, tolerance, max_iterations)
+
+
+def exploitability(
+    game: Game,
+    policy: ArrayLike | Sequence[Any],
+    *,
+    player: Side = "row",
+    solution: GameSolution | None = None,
+) -> Float[Array, "*batch"]:
+    """The game's value, less what `policy` gets against a best response, from the start.
+
+    It is NaN if either calculation does not converge. Pass `solution` to save solving the game.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> exploitability(jm.make("matching-pennies"), [0.75, 0.25]).item()
+        0.5
+    """
+    solution = solve_game(game) if solution is None else solution
+    return shortfall(solution, best_response(game, policy, player=player), player)
+
+
+def shortfall(solution: GameSolution, response: Response, player: Side) -> Float[Array, "*batch"]:
+    """How much less than its equilibrium payoff `player` gets against `response`."""
+    difference = solution.value - response.value
+    return jnp.maximum(difference if player == "row" else -difference, 0)
+
+
+def as_policy(
+    name: str, policy: ArrayLike | Sequence[Any], legal: Bool[Array, "S A"]
+) -> Float[Array, "*batch S A"]:
+    """`policy` as an array, checked against one side's legal actions."""
+    policy = jnp.asarray(policy, float)
+    if policy.shape == legal.shape[1:]:
+        policy = jnp.broadcast_to(policy, legal.shape)
+    if policy.shape[-2:] != legal.shape:
+        raise ValueError(
+            f"{name} must have shape [states, actions] = {legal.shape}, not {policy.shape}"
+        )
+    if not checks.is_traced(policy, legal):
+        checks.check_distributions(name, policy)
+        allowed = np.logical_or(legal, np.asarray(policy) == 0)
+        checks.check_each(name, policy, allowed, "that action is illegal")
+    return policy
+
+
+def _respond_to_row(
+    game: Game, policy: Array, start: Values, tolerance: Array, max_iterations: Array
+) -> Response:
+    return _respond(game, Backup.of(game), game.col_legal, 1, policy, start, tolerance, max_iterations)
+
+
+def _respond_to_col(
+    game: Game, policy: Array, start: Values, tolerance: Array, max_iterations: Array
+) -> Response:
+    mirrored = Backup(*(table.swapaxes(-3, -2) for table in Backup.of(game)))
+    return _respond(game, mirrored, game.row_legal, -1, policy, start, tolerance, max_iterations)
+
+
+_RESPOND = {"row": kernel(_respond_to_row), "col": kernel(_respond_to_col)}
+
+
+def _respond(
+    game: Game,
+    joint: Backup,
+    legal: Bool[Array, "S B"],
+    sign: int,
+    policy: Float[Array, "S A"],
+    start: Values,
+    tolerance: Array,
+    max_iterations: Array,
+) -> Response:
+    """Minimise `sign` times the payoff. The fixed player's action becomes part of the outcome."""
+    odds = bellman.normalised(policy).T[:, None, :]
+    outcomes = (-1, *legal.T.shape)
+    backup = Backup(
+        reward=jnp.where(legal.T, sign * (odds * joint.reward).sum(0), jnp.inf),
+        weight=(odds * joint.weight).reshape(outcomes),
+        successor=joint.successor.reshape(outcomes),
+    )
+    # At discount 1 the equations have many solutions; plain iteration from zero finds the true one.
+    discounted = game.discount < 1
+
+    def improve(values: Values) -> tuple[Values, Array]:
+        q = backup(values)
+        choice, best = q.argmin(0), q.min(0)
+        chosen = Backup(*(table[..., choice, jnp.arange(len(choice))] for table in backup))
+        swept = lax.fori_loop(0, _SWEEPS * discounted, lambda _, values: chosen(values), best)
+        return swept, jnp.abs(best - values).max()
+
+    start = jnp.where(discounted & jnp.isfinite(start), sign * jnp.float64(start), 0)
+    point = bellman.iterate(improve, start, joint, game.discount, tolerance, max_iterations)
+    dtype, values = game.reward.dtype, sign * point.values
+    reply = jax.nn.one_hot(backup(point.values).argmin(0), legal.shape[1], dtype=dtype)
+    return Response(
+        value=(bellman.normalised(game.initial) * values).sum().astype(dtype),
+        values=values.astype(dtype),
+        policy=jnp.where(point.converged, reply, jnp.nan),
+        converged=point.converged,
+    )

@@ -1,0 +1,1 @@
+"""Many seeds of an experiment: batches, workers, and stored results."""

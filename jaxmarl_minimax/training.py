@@ -1,0 +1,92 @@
+"""One whole run, as a pure function."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int, Key, UInt32
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.experiment import Experiment, Run
+from jaxmarl_minimax.learners.schedules import Clock
+from jaxmarl_minimax.pytree import frozen
+
+DEFAULT_POINTS = 21
+
+
+@frozen
+class Training:
+    """What one run leaves.
+
+    Attributes:
+        step: The steps taken before each point of the learning curves.
+        metrics: The curves by name, each with the points as its first axis.
+        row: The learner's final policy.
+        col: The opponent's.
+        tables: All that the learner knows: for Minimax-Q, `q`, `values`, `policy` and `visits`.
+        opponent_tables: The same for the opponent, or None if it does not learn.
+    """
+
+    step: Int[Array, "P"]
+    metrics: dict[str, Array]
+    row: Float[Array, "S A"]
+    col: Float[Array, "S B"]
+    tables: Any
+    opponent_tables: Any
+
+
+def train(
+    key: Key[Array, ""] | UInt32[Array, "2"],
+    experiment: Experiment,
+    steps: int,
+    *,
+    points: int | Sequence[int] = DEFAULT_POINTS,
+) -> Training:
+    """Run one seed. It is pure: `jit` it with `steps` static, and `vmap` it over keys or settings.
+
+    Args:
+        key: `jax.random.key(k)` gives seed k of a `sweep`.
+        experiment: The game and its players.
+        steps: How many joint actions to play.
+        points: How many times to evaluate, evenly from step 0 to the end; or the steps themselves.
+
+    Example:
+        >>> import jax, jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]))
+        >>> train(jax.random.key(0), experiment, steps=1000).row.tolist()
+        [[0.25, 0.75]]
+    """
+    return _train(key, experiment, evaluation_steps(steps, points))
+
+
+def evaluation_steps(steps: int, points: int | Sequence[int]) -> Int[np.ndarray, "P"]:
+    """The distinct steps at which to evaluate, in order. The last is always `steps`."""
+    if checks.is_traced(steps):
+        raise ValueError("steps must be static: use jax.jit(train, static_argnames='steps')")
+    checks.check_count("steps", steps)
+    if np.ndim(points) == 0:
+        checks.check_count("points", points)
+        chosen = np.linspace(steps, 0, min(points, steps + 1)).round()  # type: ignore[type-var]
+    else:
+        chosen = np.asarray(points)
+        valid = (chosen >= 0) & (chosen <= steps) & (chosen % 1 == 0)
+        checks.check_each("points", chosen, valid, f"it must be a step from 0 to {steps}")
+    return np.union1d(chosen, [steps]).astype(np.int32)
+
+
+@jax.jit
+def _train(key: Array, experiment: Experiment, stops: Int[Array, "P"]) -> Training:
+    context = experiment.prepare()
+
+    def reach_point(run: Run, span: tuple[Array, Array]) -> tuple[Run, dict[str, Array]]:
+        start, stop = span
+        run = experiment.advance(context, run, Clock(start, stops[-1]), stop)
+        return experiment.evaluate(context, run)
+
+    starts = jnp.pad(stops[:-1], (1, 0))
+    run, metrics = lax.scan(reach_point, experiment.init(context, key), (starts, stops))
+    policies, (tables, opponent_tables, _) = experiment.policies(run), run.match
+    return Training(stops, metrics, policies["row"], policies["col"], tables, opponent_tables)
