@@ -22,6 +22,7 @@ from jaxmarl_minimax.pytree import assign, frozen
 from jaxmarl_minimax.solvers.response import as_policy, best_response, shortfall
 from jaxmarl_minimax.solvers.shapley import GameSolution, solve_game
 
+DEFAULT_RESTART = 0.005
 _RESET_STREAM = 1
 _CURVE_TOLERANCE = 1e-6
 
@@ -72,7 +73,7 @@ class Experiment:
         env: MarkovGame,
         learner: Learner = MinimaxQ(),
         opponent: Player | str | ArrayLike | Sequence[Any] | None = "self",
-        restart: Number = 0.05,
+        restart: Number = DEFAULT_RESTART,
     ) -> None:
         if not isinstance(env, MarkovGame):
             raise ValueError(f"env must be a MarkovGame, such as make('soccer'), not {env!r}")
@@ -87,8 +88,8 @@ class Experiment:
 
     @property
     def seats(self) -> tuple[Seat, Seat]:
-        rows, cols, masked = self.env.row_legal, self.env.col_legal, self.env.masked
-        return Seat(rows, cols, masked), Seat(cols, rows, masked)
+        masks, rules = (self.env.row_legal, self.env.col_legal), (self.env.discount, self.env.masked)
+        return Seat(*masks, *rules), Seat(*masks[::-1], *rules)
 
     @property
     def updates_per_step(self) -> int:
@@ -172,7 +173,7 @@ def _play(
 def _player(opponent: Any, game: MarkovGame) -> Player | None:
     if isinstance(opponent, str):
         checks.check_choice("opponent", opponent, ["self", "random"])
-        return FixedPlayer() if opponent == "random" else None
+        return FixedPlayer(None) if opponent == "random" else None
     if isinstance(opponent, type):
         raise ValueError(f"opponent must be an instance, such as MinimaxQ(), not {opponent!r}")
     if opponent is None or isinstance(opponent, Player):

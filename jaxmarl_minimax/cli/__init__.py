@@ -1,0 +1,28 @@
+"""The command line. Commands import JAX only once they run, so that `--help` answers at once."""
+
+import sys
+
+import typer
+
+from jaxmarl_minimax.cli.demo import demo
+from jaxmarl_minimax.cli.solve import solve
+from jaxmarl_minimax.cli.train import train
+
+app = typer.Typer(
+    help="Minimax-Q on thousands of seeds, scored against the exact solution.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo, solve, train):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run a command. What the user can put right is reported in one line, with no traceback."""
+    try:
+        app(prog_name="jaxmarl-minimax")
+    except (ValueError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

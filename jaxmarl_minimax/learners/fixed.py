@@ -14,7 +14,7 @@ from jaxmarl_minimax.pytree import frozen
 class FixedPlayer:
     """Plays by `prob`, or uniformly over its legal actions if that is None."""
 
-    prob: Float[Array, "S A"] | None = None
+    prob: Float[Array, "S A"] | None
 
     def init(self, stream: UInt32[Array, "2"], seat: Seat) -> None:
         return None

@@ -10,7 +10,7 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.kernels import kernel, read, write
 from jaxmarl_minimax.kernels.philox import philox
 from jaxmarl_minimax.learners.player import Seat, Transition, uniform
-from jaxmarl_minimax.learners.schedules import ByVisits, Clock, Number, Rate, check_rate, rate_at
+from jaxmarl_minimax.learners.schedules import ByVisits, Clock, Linear, Number, Rate, check_rate, rate_at
 from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers.certificate import survives_change
 from jaxmarl_minimax.solvers.matrix import solve_legal, solve_one
@@ -36,19 +36,20 @@ class MinimaxQ:
         policy(s), V(s) = argmax and max over p of  min over b of  sum_a p(a) Q(s, a, b)
 
     Attributes:
-        step_size: A number in (0, 1], or a schedule.
+        step_size: A number in (0, 1], or a schedule. By default `ByVisits`, scaled to the discount.
         exploration: The chance of acting uniformly instead of sampling the policy, or a schedule.
         initial_value: What Q and V start at.
         initial_noise: Q starts higher by up to this much, uniformly at random.
     """
 
-    step_size: Rate = ByVisits(3.0)
-    exploration: Rate = 0.5
+    step_size: Rate | None = None
+    exploration: Rate = Linear(0.5, 0.2)
     initial_value: Number = 0.0
     initial_noise: Number = 0.0
 
     def __post_init__(self) -> None:
-        check_rate("step_size", self.step_size, above_zero=True)
+        if self.step_size is not None:
+            check_rate("step_size", self.step_size, above_zero=True)
         check_rate("exploration", self.exploration)
         checks.check_number("initial_value", self.initial_value)
         checks.check_number("initial_noise", self.initial_noise, 0)
@@ -75,7 +76,8 @@ class MinimaxQ:
         entry = state, action, other_action
         old, visits = read(tables.q, *entry), read(tables.visits, *entry)
         target = reward + discount * read(tables.values, successor)
-        new = old + rate_at(self.step_size, clock, visits) * (target - old)
+        step_size = ByVisits.suited_to(seat.discount) if self.step_size is None else self.step_size
+        new = old + rate_at(step_size, clock, visits) * (target - old)
 
         payoff = read(tables.q, state)
         known = tuple(read(table, state) for table in (tables.values, tables.policy, tables.reply))

@@ -13,10 +13,11 @@ from jaxmarl_minimax.pytree import frozen, static
 
 @frozen
 class Seat:
-    """One side of a game: its legal actions, the other side's, and whether any is illegal."""
+    """One side of a game: what a player knows before play. `masked` is whether any action is illegal."""
 
     legal: Bool[Array, "S A"]
     other_legal: Bool[Array, "S B"]
+    discount: Float[Array, ""]
     masked: bool = static()
 
     def uniform(self, state: Int[Array, ""]) -> Float[Array, "A"]:

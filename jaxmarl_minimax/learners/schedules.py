@@ -1,7 +1,8 @@
 """Rates that change during a run. Each is computed afresh from integer counts, so none drifts."""
 
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
@@ -72,11 +73,21 @@ class ByVisits:
     def __post_init__(self) -> None:
         checks.check_number("ByVisits' scale", self.scale, 0, above=True)
 
+    @classmethod
+    def suited_to(cls, discount: Float[Array, ""]) -> "ByVisits":
+        """A step size whose scale is half the horizon, and 5 where there is no discount.
+
+        Values forget their start as visits ** -(scale * (1 - discount)). Half the horizon is the
+        least scale at which that keeps pace with the noise, which falls as visits ** -0.5.
+        """
+        return cls(jnp.where(discount < 1, jnp.maximum(0.5 / (1 - discount), 1), 5))
+
     def __call__(self, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:
         return self.scale / (self.scale + visits.astype(jnp.float32))
 
 
 Rate = Number | Schedule
+SCHEDULES: dict[str, Any] = {"linear": Linear, "geometric": Geometric, "by-visits": ByVisits}
 
 
 def rate_at(rate: Rate, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:
@@ -87,3 +98,8 @@ def rate_at(rate: Rate, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""
 def check_rate(name: str, rate: Rate, *, above_zero: bool = False) -> None:
     if not callable(rate):
         checks.check_number(name, rate, 0, 1, above=above_zero)
+    elif jax.tree_util.all_leaves([rate]):
+        raise ValueError(
+            f"{name} must be a number or a schedule, such as Linear(1, 0.1). A schedule of your own"
+            " must be a pytree: wrap a function of (clock, visits) in jax.tree_util.Partial"
+        )

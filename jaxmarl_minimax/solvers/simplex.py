@@ -58,7 +58,8 @@ def solve_by_simplex(payoff: Float[Array, "m n"]) -> MatrixSolution:
     def attempt(search: tuple[Array, MatrixSolution]) -> tuple[Array, MatrixSolution]:
         attempts, best = search
         value, row, col = _optimise(lax.cond(attempts > 0, _jitter, lambda x, _: x, unit, attempts))
-        row, col = row.astype(dtype), col.astype(dtype)
+        # The proof is of the rounded strategies; a GPU would skip the rounding if it were allowed.
+        row, col = lax.optimization_barrier((row.astype(dtype), col.astype(dtype)))
         lower, upper = value_bounds(unit, row.astype(jnp.float64), col.astype(jnp.float64))
         found = MatrixSolution(value, row, col, jnp.abs(upper - lower))
         keep = (best.gap < found.gap) | jnp.isnan(found.gap)
