@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 LARGEST_COUNT = 2**31 - 1
@@ -13,6 +14,17 @@ LARGEST_COUNT = 2**31 - 1
 
 def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def real_array(name: str, values: Any) -> Any:
+    """`values` as an array of real numbers, kept on the host unless it is traced."""
+    try:
+        array = jnp.asarray(values) if is_traced(values) else np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is ragged: its rows differ in length") from error
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
 
 
 def check_choice(kind: str, name: Any, choices: Iterable[str]) -> None:

@@ -141,13 +141,7 @@ _LAYOUT = {
 
 
 def _table(name: str, table: Any, axes: str) -> Any:
-    """`table` as an array with the given axes, kept on the host unless it is traced."""
-    try:
-        array = jnp.asarray(table) if checks.is_traced(table) else np.asarray(table)
-    except ValueError as error:
-        raise ValueError(f"{name} must have shape {axes}, but its rows differ in length") from error
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    array = checks.real_array(name, table)
     if array.ndim != axes.count(",") + 1 or array.size == 0:
         raise ValueError(f"{name} must have shape {axes} with no empty axis, not {array.shape}")
     return array

@@ -1,8 +1,10 @@
 """Playing a Markov game from inside a kernel, with one random word for each choice.
 
-Probabilities become integer weights, whose sums are exact: what has probability 0 is never drawn.
+What has probability 0 is never drawn. To be sure of that, long lists of probabilities become integer
+weights, whose sums are the same in whatever order they are taken.
 """
 
+import itertools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -27,7 +29,8 @@ class Outcome(NamedTuple):
 class Simulator(NamedTuple):
     """A game with its probabilities summed ahead of time."""
 
-    game: MarkovGame
+    reward: Float[Array, "S A B K"]
+    successor: Int[Array, "S A B K"]  # -1 where the game ends
     outcome_sums: Int[Array, "S A B K"]
     starts: Int[Array, "S"]  # the possible ones first, so that a search can stop at `start_count`
     start_sums: Int[Array, "S"]
@@ -37,7 +40,8 @@ class Simulator(NamedTuple):
     def of(cls, game: MarkovGame) -> "Simulator":
         starts = jnp.argsort(game.initial == 0).astype(jnp.int32)
         count = jnp.count_nonzero(game.initial).astype(jnp.int32)
-        return cls(game, _sums(game.prob), starts, _sums(game.initial[starts]), count)
+        successor = jnp.where(game.terminal, -1, game.successor)
+        return cls(game.reward, successor, _sums(game.prob), starts, _sums(game.initial[starts]), count)
 
     def reset(self, bits: Bits) -> Index:
         return read(self.starts, _search(bits, self.start_sums, (), self.start_count))
@@ -50,13 +54,18 @@ class Simulator(NamedTuple):
             outcome = _compare(bits, read(self.outcome_sums, *joint))
         else:
             outcome = _search(bits, self.outcome_sums, joint, jnp.int32(count))
-        tables = self.game.reward, self.game.successor, self.game.terminal
-        return Outcome(*(read(table, *joint, outcome) for table in tables))
+        successor = read(self.successor, *joint, outcome)
+        return Outcome(read(self.reward, *joint, outcome), successor, successor < 0)
 
 
 def choose(bits: Bits, prob: Float[Array, "n"]) -> Index:
     """Draw an index with the given probabilities."""
-    return _compare(bits, _sums(prob))
+    if len(prob) > _FEW:
+        return _compare(bits, _sums(prob))
+    # Spelt out, a few sums stay in registers. Rounding cannot carry `drawn` up to the total.
+    *sums, total = itertools.accumulate(prob[i] for i in range(len(prob)))
+    drawn = (bits >> 8).astype(prob.dtype) * 2.0**-24 * total
+    return sum(((x <= drawn).astype(jnp.int32) for x in sums), jnp.int32(0))
 
 
 def _sums(prob: Float[Array, "*batch n"]) -> Int[Array, "*batch n"]:

@@ -34,7 +34,6 @@ def kernel(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        args = jax.tree.map(jnp.asarray, args)
         shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), args)
         with jax.enable_x64(True):
             program, results = jax.make_jaxpr(function, return_shape=True)(*shapes)

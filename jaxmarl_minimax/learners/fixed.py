@@ -28,4 +28,4 @@ class FixedPlayer:
         return None
 
     def policy(self, tables: None, seat: Seat) -> Float[Array, "S A"]:
-        return uniform(seat.legal).astype(float) if self.prob is None else jnp.asarray(self.prob)
+        return uniform(seat.legal) if self.prob is None else jnp.asarray(self.prob)

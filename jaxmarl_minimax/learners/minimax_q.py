@@ -12,8 +12,7 @@ from jaxmarl_minimax.kernels.philox import philox
 from jaxmarl_minimax.learners.player import Seat, Transition, uniform
 from jaxmarl_minimax.learners.schedules import ByVisits, Clock, Linear, Number, Rate, check_rate, rate_at
 from jaxmarl_minimax.pytree import frozen
-from jaxmarl_minimax.solvers.certificate import survives_change
-from jaxmarl_minimax.solvers.matrix import solve_legal, solve_one
+from jaxmarl_minimax.solvers.warm import Equilibrium, solve_again, survives
 
 
 class Tables(NamedTuple):
@@ -60,8 +59,8 @@ class MinimaxQ:
             q=self.initial_value + self.initial_noise * _noise(stream, jnp.zeros(shape)),
             visits=jnp.zeros(shape, jnp.int32),
             values=jnp.full(shape[0], self.initial_value, float),
-            policy=uniform(seat.legal).astype(float),
-            reply=uniform(seat.other_legal).astype(float),
+            policy=uniform(seat.legal),
+            reply=uniform(seat.other_legal),
         )
 
     def behaviour(
@@ -80,24 +79,17 @@ class MinimaxQ:
         new = old + rate_at(step_size, clock, visits) * (target - old)
 
         payoff = read(tables.q, state)
-        known = tuple(read(table, state) for table in (tables.values, tables.policy, tables.reply))
+        known = Equilibrium(*(read(x, state) for x in (tables.values, tables.policy, tables.reply)))
+        masks = seat.masks(state)
 
-        def solve_again() -> tuple[Array, ...]:
+        def solve() -> tuple[Array, Array, Equilibrium]:
             updated = write(payoff, new, action, other_action)
-            if seat.masked:
-                masks = read(seat.legal, state), read(seat.other_legal, state)
-                solution = solve_legal(updated, *masks)
-            else:
-                solution = solve_one(updated)
             # XLA copies a whole table unless the write to it visibly follows every read. Passing
             # these two through the branch shows that; the barrier stops JAX from undoing it.
-            held = lax.optimization_barrier((new, visits))
-            return *held, solution.value, solution.row, solution.col
+            return *lax.optimization_barrier((new, visits)), solve_again(known, updated, masks)
 
-        holds = survives_change(payoff, *known, action, other_action, new - old)
-        new, visits, value, policy, reply = lax.cond(
-            holds, lambda: (new, visits, *known), solve_again
-        )
+        unchanged = survives(known, payoff, action, other_action, new - old)
+        new, visits, (value, policy, reply) = lax.cond(unchanged, lambda: (new, visits, known), solve)
         return Tables(
             q=write(tables.q, new, *entry),
             visits=write(tables.visits, visits + 1, *entry),

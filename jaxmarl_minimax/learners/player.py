@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int, UInt32
 
 from jaxmarl_minimax.kernels import read
@@ -20,9 +21,14 @@ class Seat:
     discount: Float[Array, ""]
     masked: bool = static()
 
+    def masks(self, state: Int[Array, ""]) -> tuple[Bool[Array, "A"], Bool[Array, "B"]] | None:
+        """Both sides' legal actions, or None in a game that has no illegal ones."""
+        return (read(self.legal, state), read(self.other_legal, state)) if self.masked else None
+
     def uniform(self, state: Int[Array, ""]) -> Float[Array, "A"]:
         """Equal odds on each legal action."""
-        return uniform(read(self.legal, state) if self.masked else jnp.ones(self.legal.shape[1], bool))
+        masks, actions = self.masks(state), self.legal.shape[1]
+        return uniform(jnp.ones(actions, bool) if masks is None else masks[0], self.discount.dtype)
 
 
 class Transition(NamedTuple):
@@ -63,6 +69,6 @@ class Learner(Player, Protocol):
         """What it believes that each state is worth."""
 
 
-def uniform(legal: Bool[Array, "*batch n"]) -> Float[Array, "*batch n"]:
-    weights = legal.astype(jnp.float32)
+def uniform(legal: Bool[Array, "*batch n"], dtype: DTypeLike = float) -> Float[Array, "*batch n"]:
+    weights = legal.astype(dtype)
     return weights / weights.sum(-1, keepdims=True)

@@ -1,5 +1,6 @@
 """Rates that change during a run. Each is computed afresh from integer counts, so none drifts."""
 
+import dataclasses
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
@@ -98,8 +99,8 @@ def rate_at(rate: Rate, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""
 def check_rate(name: str, rate: Rate, *, above_zero: bool = False) -> None:
     if not callable(rate):
         checks.check_number(name, rate, 0, 1, above=above_zero)
-    elif jax.tree_util.all_leaves([rate]):
+    elif not dataclasses.is_dataclass(rate) or jax.tree_util.all_leaves([rate]):
         raise ValueError(
             f"{name} must be a number or a schedule, such as Linear(1, 0.1). A schedule of your own"
-            " must be a pytree: wrap a function of (clock, visits) in jax.tree_util.Partial"
+            " is a dataclass, registered as a pytree, that is called with (clock, visits)"
         )

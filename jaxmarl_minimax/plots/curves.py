@@ -34,8 +34,17 @@ def figure(*paths: Path | str, size: tuple[float, float] = (3.4, 2.5)) -> Iterat
             drawing.savefig(path)
 
 
-def band(axes: Axes, curves: xarray.DataArray, label: str | None = None) -> None:
+def band(
+    axes: Axes,
+    curves: xarray.DataArray,
+    label: str | None = None,
+    *,
+    color: str | None = None,
+    band_label: str | None = None,
+) -> None:
     """Draw the mean of `[seed, step]` curves, and shade the middle 80% of seeds."""
     low, high = curves.quantile([0.1, 0.9], "seed", skipna=False)
-    (line,) = axes.plot(curves.step, curves.mean("seed", skipna=False), label=label)
-    axes.fill_between(curves.step, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    (mean,) = axes.plot(curves.step, curves.mean("seed", skipna=False), label=label, color=color)
+    axes.fill_between(
+        curves.step, low, high, color=mean.get_color(), alpha=0.2, linewidth=0, label=band_label
+    )

@@ -1,26 +1,27 @@
 """The demo's two figures."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import StrMethodFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, StrMethodFormatter
 
-from jaxmarl_minimax.plots.curves import band
+from jaxmarl_minimax.plots.curves import COLOURS, band
 from jaxmarl_minimax.sweeps.result import Result
 
 
 def draw_pennies(drawing: Figure, result: Result) -> None:
     """Each player's odds on its first action: one run, beside the spread over all of them."""
-    one, many = drawing.subplots(1, 2, sharex=True, sharey=True)
+    panels = one, *many = drawing.subplots(1, 3, sharex=True, sharey=True)
     metrics = result.metrics
-    for name, odds in (("Row", metrics.start_policy), ("Column", metrics.opponent_start_policy)):
+    players = {"Row player": metrics.start_policy, "Column player": metrics.opponent_start_policy}
+    for (name, odds), axes, colour in zip(players.items(), many, COLOURS, strict=False):
         first_action = odds[..., 0]
-        one.plot(metrics.step, first_action[0], label=f"{name} player", drawstyle="steps-post")
-        band(many, first_action)
-    for axes in (one, many):
-        axes.axhline(0.5, color="0.3", linestyle=(0, (4, 3)), linewidth=0.7, label="Equilibrium")
+        one.step(metrics.step, first_action[0], where="post", label=name, color=colour)
+        band(axes, first_action, "Mean", color=colour, band_label="Middle 80%")
+        axes.set_title(f"{name}, {metrics.sizes['seed']:,} seeds")
+    for axes in panels:
+        axes.axhline(0.5, color="0.3", linestyle=(0, (4, 3)), linewidth=0.7)
         axes.set(xlabel="Plays", xlim=(0, metrics.step[-1]), ylim=(-0.03, 1.03))
-    one.set(title="Matching pennies: one run", ylabel=r"$\pi$(first action)")
-    many.set(title=f"{metrics.sizes['seed']:,} seeds: mean and middle 80%")
-    many.legend(*one.get_legend_handles_labels(), loc="upper right")
+        axes.legend(loc="upper right")
+    one.set(title="Matching pennies, one run", ylabel=r"$\pi$(first action)")
 
 
 def draw_soccer(drawing: Figure, results: dict[str, Result]) -> None:
@@ -30,8 +31,10 @@ def draw_soccer(drawing: Figure, results: dict[str, Result]) -> None:
         band(axes, result.metrics.exploitability, label)
     axes.set(xlabel="Steps", ylabel="Exploitability", yscale="log", xmargin=0)
     axes.set_title(f"Soccer self-play, {result.metrics.sizes['seed']} seeds: mean and middle 80%")
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.grid(axis="y", which="both", color="0.92", linewidth=0.5)
+    axes.grid(axis="y", color="0.92", linewidth=0.5)
+    axes.minorticks_off()
     axes.set_axisbelow(True)
     axes.legend(loc="lower left")

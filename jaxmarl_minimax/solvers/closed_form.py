@@ -1,4 +1,4 @@
-"""2x2 games in closed form."""
+"""Small games in closed form."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -37,3 +37,23 @@ def solve_2x2(payoff: Float[Array, "2 2"]) -> MatrixSolution:
         col=jnp.stack([q, not_q]),
         gap=4 * jnp.maximum(upper - lower, 0),
     )
+
+
+def equalise_3x3(
+    payoff: Float[Array, "3 3"],
+) -> tuple[Float[Array, ""], Float[Array, "3"], Float[Array, "3"]]:
+    """The value and strategies that leave both players indifferent (Shapley and Snow 1950).
+
+    They are an equilibrium only if no probability is negative or NaN, which the caller must check.
+    """
+
+    def cofactor(i: int, j: int) -> Array:
+        (a, b), (c, d) = ([payoff[(i + r) % 3, (j + k) % 3] for k in (1, 2)] for r in (1, 2))
+        return a * d - b * c
+
+    cofactors = [[cofactor(i, j) for j in range(3)] for i in range(3)]
+    row, col = (
+        jnp.stack([a + b + c for a, b, c in lines]) for lines in (cofactors, zip(*cofactors, strict=True))
+    )
+    row, col = row / row.sum(), col / col.sum()
+    return (row * payoff[:, 0]).sum(), row, col

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Bool, Float
 
+from jaxmarl_minimax import checks
 from jaxmarl_minimax.kernels import kernel, read
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
 from jaxmarl_minimax.solvers.closed_form import solve_2x2
@@ -30,12 +31,12 @@ def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
         >>> solution.value.item(), solution.row.tolist()
         (1.75, [0.25, 0.75])
     """
-    if jnp.iscomplexobj(payoff):
-        raise ValueError("payoff must be real, not complex")
-    matrix = payoff if isinstance(payoff, Array) else jnp.asarray(payoff, float)
+    matrix = payoff if isinstance(payoff, Array) else checks.real_array("payoff", payoff)
     if matrix.ndim < 2 or 0 in matrix.shape[-2:]:
         raise ValueError(f"payoff must have shape [..., m, n] with m, n >= 1, not {matrix.shape}")
-    return _solve_batch(matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(float))
+    if matrix.dtype not in (np.float32, np.float64):
+        matrix = jnp.asarray(checks.real_array("payoff", matrix), float)
+    return _solve_batch(matrix)
 
 
 def solve_one(payoff: Float[Array, "m n"]) -> MatrixSolution:

@@ -1,5 +1,6 @@
 """How a policy fares against the opponent who knows it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -56,15 +57,12 @@ def best_response(
         tolerance: As for `solve_game`.
         max_iterations: As for `solve_game`.
     """
-    checks.check_choice("player", player, _RESPOND)
+    checks.check_choice("player", player, ["row", "col"])
     policy = as_policy("policy", policy, game.row_legal if player == "row" else game.col_legal)
     start = jnp.zeros_like(game.initial) if start is None else start
     checks.check_shape("start", start, game.initial.shape, "[S]")
     tolerance = bellman.default_tolerance(game) if tolerance is None else tolerance
-    respond = _RESPOND[player]
-    for _ in policy.shape[:-2]:
-        respond = jax.vmap(respond, (None, 0, None, None, None))
-    return respond(game, policy, start, tolerance, max_iterations)
+    return _best_responses(game, policy, start, tolerance, max_iterations, player)
 
 
 def exploitability(
@@ -111,27 +109,37 @@ def as_policy(
     return policy
 
 
-def _respond_to_row(
-    game: Game, policy: Array, start: Values, tolerance: Array, max_iterations: Array
+@functools.partial(jax.jit, static_argnames="player")
+def _best_responses(
+    game: Game, policy: Array, start: Values, tolerance: Array, max_iterations: Array, player: Side
 ) -> Response:
-    return _respond(game, Backup.of(game), game.col_legal, 1, policy, start, tolerance, max_iterations)
+    joint, legal, sign = _backup_of(game), game.col_legal, 1
+    if player == "col":
+        joint, legal, sign = _mirrored(joint), game.row_legal, -1
+
+    def respond(policy: Array) -> Response:
+        return _respond(game, joint, legal, sign, policy, start, tolerance, max_iterations)
+
+    for _ in policy.shape[:-2]:
+        respond = jax.vmap(respond)
+    return respond(policy)
 
 
-def _respond_to_col(
-    game: Game, policy: Array, start: Values, tolerance: Array, max_iterations: Array
-) -> Response:
-    mirrored = Backup(*(table.swapaxes(-3, -2) for table in Backup.of(game)))
-    return _respond(game, mirrored, game.row_legal, -1, policy, start, tolerance, max_iterations)
+# Kernels of their own, so that a batch of policies shares the work.
+_backup_of = kernel(Backup.of)
 
 
-_RESPOND = {"row": kernel(_respond_to_row), "col": kernel(_respond_to_col)}
+@kernel
+def _mirrored(joint: Backup) -> Backup:
+    return Backup(*(table.swapaxes(-3, -2) for table in joint))
 
 
+@kernel
 def _respond(
     game: Game,
     joint: Backup,
     legal: Bool[Array, "S B"],
-    sign: int,
+    sign: ArrayLike,
     policy: Float[Array, "S A"],
     start: Values,
     tolerance: Array,

@@ -1,6 +1,6 @@
 """Matrix games of any size, by a float64 simplex whose every answer is checked.
 
-With payoffs A scaled into [1, 2], the column player's problem is the linear programme
+With payoffs A scaled into [1, 3], the column player's problem is the linear programme
 
     maximise sum(y)  subject to  A y <= 1,  y >= 0.
 
@@ -21,10 +21,11 @@ from jaxmarl_minimax.solvers.certificate import MatrixSolution, value_bounds
 
 _LEAST_GAIN = 1e-13
 _LEAST_PIVOT = 1e-9
+_LEAST_WEIGHT = 1e-14  # anything less is rounding, on an action that is not played
 
 # Near ties can lead a simplex astray in any precision. If the duality gap says so, it starts again
 # on payoffs jittered by `noise`, which breaks the ties and moves the gap by at most twice that.
-# Both figures are shares of the payoff range.
+# Both are in units of `spread`, which is at most the payoff range.
 _NOISE, _ACCEPTED_GAP = np.transpose(
     [(0, 5e-13), (1e-14, 5e-13), (1e-13, 5e-13), (1e-11, 1e-10), (1e-9, 1e-8), *[(1e-7, 5e-7)] * 5]
 )
@@ -45,9 +46,9 @@ def solve_by_simplex(payoff: Float[Array, "m n"]) -> MatrixSolution:
     """Solve one game. Needs the 64-bit types of a kernel."""
     dtype = payoff.dtype
     halves = payoff.astype(jnp.float64) / 2  # so that the range cannot overflow
-    least = halves[0,0]
-    spread = lax.bitcast_convert_type(lax.bitcast_convert_type(jnp.abs(halves-least), jnp.int64).max(), jnp.float64)
-    unit = (halves - least) * jnp.where(spread > 0, 1 / spread, 0)
+    origin = halves[0, 0]
+    spread = _as_float(_as_bits(jnp.abs(halves - origin)).max())
+    unit = (halves - origin) * jnp.where(spread > 0, 1 / spread, 0)
     rounding = 4 * float(jnp.finfo(dtype).eps)
 
     def unproven(search: tuple[Array, MatrixSolution]) -> Array:
@@ -68,7 +69,7 @@ def solve_by_simplex(payoff: Float[Array, "m n"]) -> MatrixSolution:
     nan, (m, n) = jnp.float64(jnp.nan), payoff.shape
     nothing = MatrixSolution(nan, jnp.full(m, nan, dtype), jnp.full(n, nan, dtype), nan)
     _, best = lax.while_loop(unproven, attempt, (jnp.int32(0), nothing))
-    value, gap = 2 * (least + spread * best.value), 2 * (spread * best.gap)
+    value, gap = 2 * (origin + spread * best.value), 2 * (spread * best.gap)
     return MatrixSolution(value.astype(dtype), best.row, best.col, gap.astype(dtype))
 
 
@@ -82,7 +83,7 @@ def _jitter(unit: Float[Array, "m n"], attempt: Int[Array, ""]) -> Float[Array, 
 def _optimise(
     unit: Float[Array, "m n"],
 ) -> tuple[Float[Array, ""], Float[Array, "m"], Float[Array, "n"]]:
-    """The value and strategies at the vertex where pivoting stops, for payoffs in [0, 1]."""
+    """The value and strategies at the vertex where pivoting stops, for payoffs in [-1, 1]."""
     m, n = unit.shape
     slacks, weights = jnp.arange(m, dtype=jnp.int32), jnp.arange(m, m + n, dtype=jnp.int32)
     constraints = jnp.pad(unit + 2, ((0, 0), (0, 1)), constant_values=1)
@@ -95,7 +96,7 @@ def _optimise(
 
     row = jnp.where(end.nonbasic[:, None] == slacks[None], end.cells[m, :n, None], 0).sum(0)
     col = jnp.where(end.basic[:, None] == weights[None], end.cells[:m, n, None], 0).sum(0)
-    row, col = jnp.maximum(row, 0), jnp.maximum(col, 0)
+    row, col = (jnp.where(x > _LEAST_WEIGHT, x, 0) for x in (row, col))
     return 1 / end.cells[m, n] - 2, row * (1 / row.sum()), col * (1 / col.sum())
 
 
@@ -128,12 +129,16 @@ def _pivot(tableau: _Tableau) -> _Tableau:
 
 
 def _largest(scores: Float[Array, "n"]) -> tuple[Int[Array, ""], Bool[Array, ""]]:
-    """Where the largest score is, and whether it is positive.
-
-    Positive floats sort as their bits do. With the index in the lowest bits, one integer maximum
-    does the work of `argmax` at a fraction of its cost.
-    """
+    """Where the largest score is, and whether it is positive. The index rides in the lowest bits."""
     mask = (1 << (len(scores) - 1).bit_length()) - 1
-    bits = lax.bitcast_convert_type(scores, jnp.int64)
-    best = ((bits & ~mask) | jnp.arange(len(scores), dtype=jnp.int64)).max()
+    best = ((_as_bits(scores) & ~mask) | jnp.arange(len(scores), dtype=jnp.int64)).max()
     return (best & mask).astype(jnp.int32), best > mask
+
+
+def _as_bits(x: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """Positive floats sort as their bits do, NaN last, and integers compare several times faster."""
+    return lax.bitcast_convert_type(x, jnp.int64)
+
+
+def _as_float(bits: Int[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return lax.bitcast_convert_type(bits, jnp.float64)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxmarl_minimax import checks
 
@@ -21,7 +22,7 @@ def describe(settings: Any, path: str = "") -> dict[str, Any]:
         return {path or "experiment": type(settings).__name__} | describe(fields, path)
     if isinstance(settings, dict):
         prefix = f"{path}." if path else ""
-        parts = (describe(value, prefix + name) for name, value in settings.items())
+        parts = (describe(value, f"{prefix}{name}") for name, value in settings.items())
         return {key: value for part in parts for key, value in part.items()}
     array = np.asarray(settings)
     if array.size <= _LONGEST_LISTED:
@@ -39,11 +40,11 @@ def change(settings: Settings, path: str, value: Any) -> Settings:
 
 
 def _changeable(settings: Any) -> Iterator[str]:
+    """The paths of numbers and schedules, and of fields that default to None."""
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
-        nested = dataclasses.is_dataclass(value)
-        optional = field.default is None
-        if field.init and (optional or callable(value) or (value is not None and not nested and np.ndim(value) == 0)):
+        is_number = isinstance(value, ArrayLike) and np.ndim(value) == 0
+        if field.init and (is_number or callable(value) or field.default is None):
             yield field.name
-        if nested:
+        if dataclasses.is_dataclass(value):
             yield from (f"{field.name}.{path}" for path in _changeable(value))
