@@ -48,13 +48,15 @@ def check_number(
     if is_traced(value):
         return
     number = np.asarray(value)
-    if number.shape == () and number.dtype.kind in "iuf" and np.isfinite(number):
-        if least <= number <= most and not (above and number == least):
-            return
+    finite = number.shape == () and number.dtype.kind in "iuf" and np.isfinite(number)
+    if finite and least <= number <= most and not (above and number == least):
+        return
     opening = "(" if above or np.isinf(least) else "["
     closing = ")" if np.isinf(most) else "]"
     shown = repr(value) if isinstance(value, str) else " ".join(str(value).split())
-    raise ValueError(f"{name} must be a number in {opening}{least:g}, {most:g}{closing}, not {shown}")
+    raise ValueError(
+        f"{name} must be a number in {opening}{least:g}, {most:g}{closing}, not {shown}"
+    )
 
 
 def check_each(name: str, values: Any, valid: Any, rule: str) -> None:

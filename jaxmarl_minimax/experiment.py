@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jaxtyping import ArrayLike, Float, Int, Key, UInt32
 
@@ -71,7 +70,7 @@ class Experiment:
     def __init__(
         self,
         env: MarkovGame,
-        learner: Learner = MinimaxQ(),
+        learner: Learner = MinimaxQ(),  # noqa: B008 (it is frozen)
         opponent: Player | str | ArrayLike | Sequence[Any] | None = "self",
         restart: Number = DEFAULT_RESTART,
     ) -> None:
@@ -88,7 +87,10 @@ class Experiment:
 
     @property
     def seats(self) -> tuple[Seat, Seat]:
-        masks, rules = (self.env.row_legal, self.env.col_legal), (self.env.discount, self.env.masked)
+        masks, rules = (
+            (self.env.row_legal, self.env.col_legal),
+            (self.env.discount, self.env.masked),
+        )
         return Seat(*masks, *rules), Seat(*masks[::-1], *rules)
 
     @property
@@ -111,7 +113,9 @@ class Experiment:
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
         """Play from `clock.step` to `stop`. How a run is cut into calls does not change it."""
-        return run._replace(match=_play(run.match, run.stream, self, context.simulator, clock, stop))
+        return run._replace(
+            match=_play(run.match, run.stream, self, context.simulator, clock, stop)
+        )
 
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
         game, exact = self.env, context.solution
@@ -146,13 +150,15 @@ def _play(
     stop: Int[Array, ""],
 ) -> Match:
     (row, col), (row_seat, col_seat) = experiment.players, experiment.seats
-    restart_below = (experiment.restart * 2**30).astype(jnp.int32)
+    restart_below = jnp.int32(experiment.restart * 2**30)
 
     def take_step(step: Array, bits: Words, match: Match) -> Match:
         row_tables, col_tables, state = match
         clock = Clock(step, start.steps)
         state = lax.cond(
-            state < 0, lambda: simulator.reset(philox(stream, step, _RESET_STREAM)[0]), lambda: state
+            state < 0,
+            lambda: simulator.reset(philox(stream, step, _RESET_STREAM)[0]),
+            lambda: state,
         )
         a = choose(bits[0], row.behaviour(row_tables, row_seat, state, clock))
         b = choose(bits[1], col.behaviour(col_tables, col_seat, state, clock))
@@ -167,7 +173,7 @@ def _play(
             jnp.where(terminated | truncated, -1, successor),
         )
 
-    return random_loop(stream, start.step, stop, take_step, match)
+    return random_loop(stream, jnp.int32(start.step), stop, take_step, match)
 
 
 def _player(opponent: Any, game: MarkovGame) -> Player | None:

@@ -35,7 +35,9 @@ PRESETS = {
 }
 
 
-def preset(name: str, game: str | MarkovGame, *, opponent: Any = "self", **options: Any) -> Experiment:
+def preset(
+    name: str, game: str | MarkovGame, *, opponent: Any = "self", **options: Any
+) -> Experiment:
     """An experiment with the settings `"default"`, `"classic"` or `"littman"`.
 
     Args:

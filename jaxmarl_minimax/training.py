@@ -67,11 +67,11 @@ def evaluation_steps(steps: int, points: int | Sequence[int]) -> Int[np.ndarray,
     if checks.is_traced(steps):
         raise ValueError("steps must be static: use jax.jit(train, static_argnames='steps')")
     checks.check_count("steps", steps)
-    if np.ndim(points) == 0:
+    chosen = checks.real_array("points", points)
+    if chosen.ndim == 0:
         checks.check_count("points", points)
-        chosen = np.linspace(steps, 0, min(points, steps + 1)).round()  # type: ignore[type-var]
+        chosen = np.linspace(steps, 0, min(int(chosen), steps + 1)).round()
     else:
-        chosen = np.asarray(points)
         valid = (chosen >= 0) & (chosen <= steps) & (chosen % 1 == 0)
         checks.check_each("points", chosen, valid, f"it must be a step from 0 to {steps}")
     return np.union1d(chosen, [steps]).astype(np.int32)

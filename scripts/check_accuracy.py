@@ -6,9 +6,9 @@ import sys
 
 import jax
 import numpy as np
-from scripts.families import FAMILIES, allowed_gap, relative_gap
 
 import jaxmarl_minimax as jm
+from scripts.families import FAMILIES, allowed_gap, relative_gap
 
 # Each shape's share of the games.
 SHAPES = {

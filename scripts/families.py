@@ -45,7 +45,9 @@ def decades(rng, shape, low, high):
 
 
 def noisy(family, low=-7, high=-2):
-    return lambda rng, shape: family(rng, shape) + uniform(rng, shape) * decades(rng, shape, low, high)
+    return lambda rng, shape: (
+        family(rng, shape) + uniform(rng, shape) * decades(rng, shape, low, high)
+    )
 
 
 FAMILIES = {
@@ -75,7 +77,7 @@ def allowed_gap(family, dtype):
 
 
 def relative_gap(payoff, row, col):
-    """The duality gap over the payoff range, in NumPy's float64. Infinite for a false distribution."""
+    """The duality gap over the payoff range, in float64. Infinite for a false distribution."""
     tolerance = 8 * np.finfo(row.dtype).eps
     payoff, row, col = (np.asarray(x, float) for x in (payoff, row, col))
     payoff = payoff - payoff.min((-2, -1), keepdims=True)

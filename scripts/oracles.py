@@ -24,12 +24,16 @@ def highs(payoff):
 def action_values(game, values):
     """Q, as `[S, A, B]`, if the next state is worth `values`."""
     following = np.where(game.terminal, 0, np.asarray(values, float)[np.asarray(game.successor)])
-    return (np.asarray(game.prob) * (np.asarray(game.reward) + float(game.discount) * following)).sum(-1)
+    return (
+        np.asarray(game.prob) * (np.asarray(game.reward) + float(game.discount) * following)
+    ).sum(-1)
 
 
 def shapley_step(game, values):
     """Each state's maxmin over its legal actions, if the next state is worth `values`."""
-    states = zip(action_values(game, values), np.array(game.row_legal), np.array(game.col_legal), strict=True)
+    states = zip(
+        action_values(game, values), np.array(game.row_legal), np.array(game.col_legal), strict=True
+    )
     return np.array([highs(q[rows][:, cols]) for q, rows, cols in states])
 
 

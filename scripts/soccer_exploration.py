@@ -12,7 +12,9 @@ with figure("soccer_exploration.pdf") as drawing:
     for label, exploration in EXPLORATION.items():
         experiment = jm.Experiment(game, jm.MinimaxQ(exploration=exploration))
         result = jm.sweep(experiment, seeds=SEEDS, steps=STEPS)
-        print(f"exploration {label}: exploitability {result.final.exploitability.values.mean():.4f}")
+        print(
+            f"exploration {label}: exploitability {result.final.exploitability.values.mean():.4f}"
+        )
         band(axes, result.metrics.exploitability, label)
     axes.set(xlabel="Steps", ylabel="Exploitability", yscale="log")
     axes.legend(title="Exploration")

@@ -13,7 +13,8 @@ from jaxmarl_minimax.cli.output import print_json, print_table
 
 def demo(
     out: Annotated[
-        Path | None, typer.Option(help="A new folder for the figures.  [default: demo, demo-2, ...]")
+        Path | None,
+        typer.Option(help="A new folder for the figures.  [default: demo, demo-2, ...]"),
     ] = None,
     json: options.Json = False,
 ) -> None:
@@ -42,7 +43,9 @@ def demo(
         f" {result.timings.updates_per_second:,.0f} updates a second"
         for label, result in results.items()
     }
-    print_table(rows | {"Figures": f"{folder / 'pennies.png'}, {folder / 'soccer.png'}, and as PDF"})
+    print_table(
+        rows | {"Figures": f"{folder / 'pennies.png'}, {folder / 'soccer.png'}, and as PDF"}
+    )
 
 
 def _empty_folder(wanted: Path | None) -> Path:

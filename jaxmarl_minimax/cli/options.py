@@ -18,7 +18,9 @@ def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
     for assignment in assignments or []:
         path, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
-            raise ValueError(f"--set takes PATH=VALUE, such as env.discount=0.95, not {assignment!r}")
+            raise ValueError(
+                f"--set takes PATH=VALUE, such as env.discount=0.95, not {assignment!r}"
+            )
         if path in settings:
             raise ValueError(f"{path} is set twice")
         settings[path] = _parse_value(path, text)

@@ -26,7 +26,9 @@ def train(
         int | None, typer.Option(help="Steps a run.  [default: 1000000; 100 for classic]")
     ] = None,
     settings: options.Settings = None,
-    batch_size: Annotated[int | None, typer.Option(help="Seeds a core or GPU takes at once.")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(help="Seeds a core or GPU takes at once.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for curves and policies.")] = None,
     json: options.Json = False,
 ) -> None:
@@ -50,7 +52,9 @@ def train(
         spread = f"seeds from {values.min():.4f} to {values.max():.4f}"
         table[name.replace("_", " ")] = f"{values.mean(dtype=float):.4f} ({spread})"
     if unscored:
-        table["unscored seeds"] = f"{unscored:,}: they diverged, or the game's values do not converge"
+        table["unscored seeds"] = (
+            f"{unscored:,}: they diverged, or the game's values do not converge"
+        )
     table["updates a second"] = f"{timings.updates_per_second:,.0f}"
     table["seconds"] = (
         f"{timings.train_seconds:.1f} training, {timings.evaluate_seconds:.1f} evaluating,"

@@ -94,7 +94,9 @@ class MarkovGame:
         _check_finite("payoff", payoff)
         reward = payoff[None, :, :, None]
         ends = np.full(reward.shape, not repeated)
-        return cls(reward, np.zeros(reward.shape, int), np.ones(reward.shape), ends, discount=discount)
+        return cls(
+            reward, np.zeros(reward.shape, int), np.ones(reward.shape), ends, discount=discount
+        )
 
     @classmethod
     def from_dense(
@@ -107,7 +109,7 @@ class MarkovGame:
         row_legal: Table | None = None,
         col_legal: Table | None = None,
     ) -> Self:
-        """A game from `reward[s, a, b]` and `transition[s, a, b, next]`, keeping only the nonzeros."""
+        """A game from `reward[s, a, b]` and `transition[s, a, b, next]`, less its zeros."""
         reward = _table("reward", reward, "[S, A, B]")
         prob = _table("transition", transition, "[S, A, B, S]")
         checks.check_shape("transition", prob, (*reward.shape, len(reward)), "[S, A, B, S]")

@@ -1,7 +1,7 @@
 """Playing a Markov game from inside a kernel, with one random word for each choice.
 
-What has probability 0 is never drawn. To be sure of that, long lists of probabilities become integer
-weights, whose sums are the same in whatever order they are taken.
+What has probability 0 is never drawn. To be sure of that, long lists of probabilities become
+integer weights, whose sums are the same in whatever order they are taken.
 """
 
 import itertools
@@ -41,7 +41,9 @@ class Simulator(NamedTuple):
         starts = jnp.argsort(game.initial == 0).astype(jnp.int32)
         count = jnp.count_nonzero(game.initial).astype(jnp.int32)
         successor = jnp.where(game.terminal, -1, game.successor)
-        return cls(game.reward, successor, _sums(game.prob), starts, _sums(game.initial[starts]), count)
+        return cls(
+            game.reward, successor, _sums(game.prob), starts, _sums(game.initial[starts]), count
+        )
 
     def reset(self, bits: Bits) -> Index:
         return read(self.starts, _search(bits, self.start_sums, (), self.start_count))
@@ -63,9 +65,9 @@ def choose(bits: Bits, prob: Float[Array, "n"]) -> Index:
     if len(prob) > _FEW:
         return _compare(bits, _sums(prob))
     # Spelt out, a few sums stay in registers. Rounding cannot carry `drawn` up to the total.
-    *sums, total = itertools.accumulate(prob[i] for i in range(len(prob)))
-    drawn = (bits >> 8).astype(prob.dtype) * 2.0**-24 * total
-    return sum(((x <= drawn).astype(jnp.int32) for x in sums), jnp.int32(0))
+    sums = list(itertools.accumulate(prob[i] for i in range(len(prob))))
+    drawn = (bits >> 8).astype(prob.dtype) * 2.0**-24 * sums[-1]
+    return (jnp.stack(sums) <= drawn).sum(dtype=jnp.int32)
 
 
 def _sums(prob: Float[Array, "*batch n"]) -> Int[Array, "*batch n"]:

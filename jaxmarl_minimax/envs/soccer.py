@@ -1,4 +1,4 @@
-"""Soccer, from Littman (1994), "Markov games as a framework for multi-agent reinforcement learning"."""
+"""Littman's soccer: "Markov games as a framework for multi-agent reinforcement learning", 1994."""
 
 import numpy as np
 from jaxtyping import ArrayLike, Int
@@ -45,7 +45,7 @@ def soccer(rows: int = 4, cols: int = 5, discount: ArrayLike = 0.9) -> MarkovGam
             holder = np.where(blocked, 1 - mover, holder)
             cell[mover] = np.where(blocked, cell[mover], destination[move])
         rewards.append(reward)
-        successors.append(state(*cell, holder).astype(np.int32))
+        successors.append(state(cell[0], cell[1], holder).astype(np.int32))
 
     b_start = (rows // 2) * cols + cols // 4
     initial = np.zeros(len(a))

@@ -3,17 +3,18 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun, jaxprs_in_params
 from jaxtyping import Int
 
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """Every argument leads with the batch's axes, and has length 1 along those it is shared over."""
+    """Each argument leads with the batch's axes, with length 1 where it is shared."""
 
     program: ClosedJaxpr
     shape: tuple[int, ...]
@@ -56,7 +57,7 @@ def run_in_lockstep(batch: Batch) -> Sequence[Array]:
     return function(*map(lax.squeeze, batch.args, shared))
 
 
-def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+def equations(jaxpr: Jaxpr) -> Iterator[Any]:
     """Every operation of a program, those inside its loops and branches too."""
     for equation in jaxpr.eqns:
         yield equation

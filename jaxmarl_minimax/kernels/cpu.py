@@ -35,8 +35,9 @@ def run(batch: Batch) -> Sequence[Array]:
         return lax.fori_loop(first, jnp.int32(batch.size), run_item, blanks)
 
     function = _compile_whole(run_all) if _is_self_contained(batch) else run_all
-    zero = lax.optimization_barrier(jnp.int32(0))
-    return batch.unstacked(function(zero, *map(batch.stacked, batch.args)))
+    # The barrier also keeps rounding the same whether or not the caller's settings are constants.
+    operands = lax.optimization_barrier((jnp.int32(0), *map(batch.stacked, batch.args)))
+    return batch.unstacked(function(*operands))
 
 
 def _is_self_contained(batch: Batch) -> bool:

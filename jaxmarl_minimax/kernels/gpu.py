@@ -1,4 +1,4 @@
-"""On a GPU, a batch is one Pallas kernel in which each thread runs one item from start to finish."""
+"""On a GPU, a batch is one Pallas kernel in which each thread runs one whole item."""
 
 import functools
 import math
@@ -23,7 +23,9 @@ def run(batch: Batch) -> Sequence[Array]:
     """Give each item a thread if the card and the program allow it; if not, run in lockstep."""
     if has_threads():
         try:
-            return jax.jit(lambda *args: _launch(Batch(batch.program, batch.shape, args)))(*batch.args)
+            return jax.jit(lambda *args: _launch(Batch(batch.program, batch.shape, args)))(
+                *batch.args
+            )
         except NotImplementedError:
             pass
     return run_in_lockstep(batch)
@@ -56,7 +58,7 @@ def run_item(batch: Batch, item: Array, inputs: Sequence[Any], outputs: Sequence
 
 
 def buffers(batch: Batch) -> tuple[list[Any], list[Array]]:
-    """Inputs and outputs as `[item, element]`. Tables that are updated in place start as outputs."""
+    """Inputs and outputs as `[item, element]`. A table updated in place starts as an output."""
     inputs, outputs = [], []
     for i, (arg, aval) in enumerate(zip(batch.args, batch.program.in_avals, strict=True)):
         inputs.append(None if _in_place(batch, i) else _stored(arg.reshape(-1, aval.size)))

@@ -34,8 +34,9 @@ def kernel(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
+        args = jax.tree.map(jnp.asarray, args)
         shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), args)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.disable_jit(False):
             program, results = jax.make_jaxpr(function, return_shape=True)(*shapes)
         outputs = kernel_p.bind(*jax.tree.leaves(args), program=program, shape=())
         return jax.tree.unflatten(jax.tree.structure(results), outputs)
@@ -44,8 +45,14 @@ def kernel(function: Function) -> Function:
 
 
 @kernel_p.def_abstract_eval
-def _output_types(*_: Any, program: ClosedJaxpr, shape: tuple[int, ...]) -> list[ShapedArray]:
-    return [ShapedArray(shape + out.shape, out.dtype) for out in program.out_avals]
+def _output_types(*inputs: Any, program: ClosedJaxpr, shape: tuple[int, ...]) -> list[ShapedArray]:
+    # Under `shard_map`, outputs vary from device to device as the inputs do.
+    like = max(inputs, key=lambda x: len(x.manual_axis_type.varying))
+    placement = {
+        "sharding": like.sharding.update(spec=jax.P()),
+        "manual_axis_type": like.manual_axis_type,
+    }
+    return [ShapedArray(shape + x.shape, x.dtype, **placement) for x in program.out_avals]
 
 
 def _add_batch_axis(
@@ -64,7 +71,7 @@ def _add_batch_axis(
 
 def _run(backend: Backend, *args: Array, **params: Any) -> Sequence[Array]:
     batch = Batch(args=args, **params)
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), jax.disable_jit(False):
         return backend(batch) if batch.size else run_in_lockstep(batch)
 
 
@@ -72,8 +79,9 @@ def _lower(backend: Backend, context: Any, *args: Any, **params: Any) -> Any:
     # XLA can split lockstep code over devices by itself, but it cannot see into a kernel.
     partitioned = getattr(context.module_context.axis_context, "num_devices", 1) > 1
     run = functools.partial(_run, run_in_lockstep if partitioned else backend, **params)
+    local = context.replace(avals_in=[ShapedArray(x.shape, x.dtype) for x in context.avals_in])
     with jax.enable_x64(True):
-        return mlir.lower_fun(run, multiple_results=True)(context, *args)
+        return mlir.lower_fun(run, multiple_results=True)(local, *args)
 
 
 batching.primitive_batchers[kernel_p] = _add_batch_axis

@@ -44,8 +44,11 @@ def _dynamic_slice(x: Scalars, *starts: Scalars, slice_sizes: Sequence[int]) -> 
     for axis, (start, size) in enumerate(zip(starts, slice_sizes, strict=True)):
         index = clamp(start.item(), x.shape[axis] - size)
         windows = [x.take(range(i, i + size), axis) for i in range(x.shape[axis] - size + 1)]
-        x = windows[index if isinstance(index, np.generic) else 0]
-        for i in range(1, 1 if isinstance(index, np.generic) else len(windows)):
+        if isinstance(index, np.integer):
+            x = windows[int(index)]
+            continue
+        x = windows[0]
+        for i in range(1, len(windows)):
             x = _select(index == i, windows[i], x)
     return x
 
@@ -88,7 +91,7 @@ def _broadcast(
 
 
 def _slice(x: Scalars, *, start_indices: Any, limit_indices: Any, strides: Any) -> Scalars:
-    return x[(*map(slice, start_indices, limit_indices, strides or [1] * x.ndim), ...)]
+    return x[tuple(map(slice, start_indices, limit_indices, strides or [1] * x.ndim))]
 
 
 def _pad(x: Scalars, fill: Scalars, *, padding_config: Sequence[tuple[int, int, int]]) -> Scalars:
@@ -112,10 +115,11 @@ def _convert(x: Scalars, *, new_dtype: Any, **_: Any) -> Scalars:
     return elementwise(convert, x)
 
 
-ELEMENTWISE = frozenset(
-    "abs add and bitcast_convert_type div eq exp ge gt integer_pow le log lt max min mul ne neg not"
-    " or rem select_n shift_left shift_right_arithmetic shift_right_logical sqrt square sub xor".split()
-)
+ELEMENTWISE = {
+    "abs", "add", "and", "bitcast_convert_type", "div", "eq", "exp", "ge", "gt", "integer_pow",
+    "le", "log", "lt", "max", "min", "mul", "ne", "neg", "not", "or", "rem", "select_n",
+    "shift_left", "shift_right_arithmetic", "shift_right_logical", "sqrt", "square", "sub", "xor",
+}  # fmt: skip
 
 RULES: dict[str, Callable[..., Any]] = {
     "broadcast_in_dim": _broadcast,

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from jax import lax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, Var
 
 from jaxmarl_minimax.kernels import scalar_rules
 from jaxmarl_minimax.kernels.scalar_rules import Scalars, clamp, constant, elementwise, scalars
@@ -63,13 +63,13 @@ Value = Scalars | Table
 
 
 def evaluate(program: ClosedJaxpr, *args: Value) -> list[Value]:
-    jaxpr = program.jaxpr
+    jaxpr: Any = program.jaxpr
     known: dict[Any, Value] = dict(zip(jaxpr.invars, args, strict=True))
     for variable, value in zip(jaxpr.constvars, program.consts, strict=True):
         known[variable] = constant(value, variable.aval.dtype)
 
     def look_up(atom: Any) -> Value:
-        return constant(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else known[atom]
+        return known[atom] if isinstance(atom, Var) else constant(atom.val, atom.aval.dtype)
 
     for equation in jaxpr.eqns:
         results = _apply(equation, [look_up(atom) for atom in equation.invars])
@@ -82,7 +82,7 @@ def in_registers(value: Value) -> Scalars:
     return value.read((), value.shape) if isinstance(value, Table) else value
 
 
-def _apply(equation: JaxprEqn, operands: list[Any]) -> Any:
+def _apply(equation: Any, operands: list[Any]) -> Any:
     name, params = equation.primitive.name, equation.params
     if name in _CONTROL:
         return _CONTROL[name](*operands, **params)

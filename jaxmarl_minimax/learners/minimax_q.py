@@ -10,7 +10,15 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.kernels import kernel, read, write
 from jaxmarl_minimax.kernels.philox import philox
 from jaxmarl_minimax.learners.player import Seat, Transition, uniform
-from jaxmarl_minimax.learners.schedules import ByVisits, Clock, Linear, Number, Rate, check_rate, rate_at
+from jaxmarl_minimax.learners.schedules import (
+    ByVisits,
+    Clock,
+    Linear,
+    Number,
+    Rate,
+    check_rate,
+    rate_at,
+)
 from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers.warm import Equilibrium, solve_again, survives
 
@@ -86,10 +94,13 @@ class MinimaxQ:
             updated = write(payoff, new, action, other_action)
             # XLA copies a whole table unless the write to it visibly follows every read. Passing
             # these two through the branch shows that; the barrier stops JAX from undoing it.
-            return *lax.optimization_barrier((new, visits)), solve_again(known, updated, masks)
+            held = lax.optimization_barrier((new, visits))
+            return held[0], held[1], solve_again(known, updated, masks)
 
-        unchanged = survives(known, payoff, action, other_action, new - old)
-        new, visits, (value, policy, reply) = lax.cond(unchanged, lambda: (new, visits, known), solve)
+        unchanged = survives(known, payoff, action, other_action, new)
+        new, visits, (value, policy, reply) = lax.cond(
+            unchanged, lambda: (new, visits, known), solve
+        )
         return Tables(
             q=write(tables.q, new, *entry),
             visits=write(tables.visits, visits + 1, *entry),

@@ -14,7 +14,7 @@ from jaxmarl_minimax.pytree import frozen, static
 
 @frozen
 class Seat:
-    """One side of a game: what a player knows before play. `masked` is whether any action is illegal."""
+    """What one side knows of the game before play. `masked`: whether any action is illegal."""
 
     legal: Bool[Array, "S A"]
     other_legal: Bool[Array, "S B"]

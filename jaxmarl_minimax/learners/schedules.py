@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
@@ -17,12 +18,12 @@ Number = float | Float[Array, ""]
 class Clock(NamedTuple):
     """The steps taken so far, and the length of the whole run."""
 
-    step: Int[Array, ""]
-    steps: Int[Array, ""]
+    step: Int[Array, ""] | np.int32
+    steps: Int[Array, ""] | np.int32
 
     @property
     def progress(self) -> Float[Array, ""]:
-        return self.step.astype(jnp.float32) / self.steps.astype(jnp.float32)
+        return jnp.float32(self.step) / jnp.float32(self.steps)
 
 
 @runtime_checkable

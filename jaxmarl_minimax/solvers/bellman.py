@@ -80,8 +80,8 @@ def iterate(
 ) -> FixedPoint:
     """Repeat `improve`, which gives the next values and the Bellman residual of those it was given.
 
-    Below discount 1, no value is further from the truth than `residual / (1 - discount)`. That bound
-    must fall below `tolerance` times the largest value or expected reward.
+    Below discount 1, no value is further from the truth than `residual / (1 - discount)`. That
+    bound must fall below `tolerance` times the largest value or expected reward.
     """
     horizon = jnp.where(discount < 1, 1 / (1 - jnp.float64(discount)), _UNDISCOUNTED_HORIZON)
     largest_reward = jnp.abs(backup.reward).max()

@@ -53,7 +53,8 @@ def equalise_3x3(
 
     cofactors = [[cofactor(i, j) for j in range(3)] for i in range(3)]
     row, col = (
-        jnp.stack([a + b + c for a, b, c in lines]) for lines in (cofactors, zip(*cofactors, strict=True))
+        jnp.stack([a + b + c for a, b, c in lines])
+        for lines in (cofactors, zip(*cofactors, strict=True))
     )
     row, col = row / row.sum(), col / col.sum()
     return (row * payoff[:, 0]).sum(), row, col

@@ -139,7 +139,7 @@ def _respond(
     game: Game,
     joint: Backup,
     legal: Bool[Array, "S B"],
-    sign: ArrayLike,
+    sign: int | Array,
     policy: Float[Array, "S A"],
     start: Values,
     tolerance: Array,
@@ -150,7 +150,7 @@ def _respond(
     outcomes = (-1, *legal.T.shape)
     backup = Backup(
         reward=jnp.where(legal.T, sign * (odds * joint.reward).sum(0), jnp.inf),
-        weight=(odds * joint.weight).reshape(outcomes),
+        weight=(odds[None] * joint.weight).reshape(outcomes),
         successor=joint.successor.reshape(outcomes),
     )
     # At discount 1 the equations have many solutions; plain iteration from zero finds the true one.

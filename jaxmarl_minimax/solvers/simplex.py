@@ -22,12 +22,13 @@ from jaxmarl_minimax.solvers.certificate import MatrixSolution, value_bounds
 _LEAST_GAIN = 1e-13
 _LEAST_PIVOT = 1e-9
 _LEAST_WEIGHT = 1e-14  # anything less is rounding, on an action that is not played
+_STEEPEST_EDGE_ABOVE = 144  # payoffs; in smaller games it saves too few pivots to pay for itself
 
-# Near ties can lead a simplex astray in any precision. If the duality gap says so, it starts again
-# on payoffs jittered by `noise`, which breaks the ties and moves the gap by at most twice that.
-# Both are in units of `spread`, which is at most the payoff range.
+# Ties and near ties can lead a simplex astray in any precision. If the duality gap says so, it
+# tries again from another first pivot, and later on payoffs jittered by noise, which breaks the
+# ties and moves the gap by at most twice its size. Both figures are shares of the payoff range.
 _NOISE, _ACCEPTED_GAP = np.transpose(
-    [(0, 5e-13), (1e-14, 5e-13), (1e-13, 5e-13), (1e-11, 1e-10), (1e-9, 1e-8), *[(1e-7, 5e-7)] * 5]
+    [*[(0, 5e-13)] * 4, (1e-13, 5e-13), (1e-11, 1e-10), (1e-9, 1e-8), *[(1e-7, 5e-7)] * 5]
 )
 
 
@@ -58,7 +59,8 @@ def solve_by_simplex(payoff: Float[Array, "m n"]) -> MatrixSolution:
 
     def attempt(search: tuple[Array, MatrixSolution]) -> tuple[Array, MatrixSolution]:
         attempts, best = search
-        value, row, col = _optimise(lax.cond(attempts > 0, _jitter, lambda x, _: x, unit, attempts))
+        posed = lax.cond(attempts > 0, _jitter, lambda unit, _: unit, unit, attempts)
+        value, row, col = _optimise(posed, attempts)
         # The proof is of the rounded strategies; a GPU would skip the rounding if it were allowed.
         row, col = lax.optimization_barrier((row.astype(dtype), col.astype(dtype)))
         lower, upper = value_bounds(unit, row.astype(jnp.float64), col.astype(jnp.float64))
@@ -81,7 +83,7 @@ def _jitter(unit: Float[Array, "m n"], attempt: Int[Array, ""]) -> Float[Array, 
 
 
 def _optimise(
-    unit: Float[Array, "m n"],
+    unit: Float[Array, "m n"], attempt: Int[Array, ""]
 ) -> tuple[Float[Array, ""], Float[Array, "m"], Float[Array, "n"]]:
     """The value and strategies at the vertex where pivoting stops, for payoffs in [-1, 1]."""
     m, n = unit.shape
@@ -89,7 +91,7 @@ def _optimise(
     constraints = jnp.pad(unit + 2, ((0, 0), (0, 1)), constant_values=1)
     objective = np.append(-np.ones(n), 0)
     # Starting from the minmax column, most games with a saddle point take a single pivot.
-    first, _ = _largest(2 - unit.max(0))
+    first = lax.rem(_largest(2 - unit.max(0))[0] + attempt, np.int32(n))
     cells = jnp.concatenate([constraints, objective[None]])
     start = _Tableau(cells, slacks, weights, first, jnp.bool(True), jnp.int32(0))
     end = lax.while_loop(lambda t: t.improvable & (t.pivots < 20 * (m + n)), _pivot, start)
@@ -105,7 +107,7 @@ def _pivot(tableau: _Tableau) -> _Tableau:
     m, n = len(basic), len(nonbasic)
     column = lax.dynamic_index_in_dim(cells, entering, 1, False, allow_negative_indices=False)
     # The ratio test, upside down. The tiny term gives a tie at zero to the largest pivot.
-    pressure = column[:m] / (jnp.abs(cells[:m, n]) + 1e-15)
+    pressure = column[:m] * (1 / (jnp.abs(cells[:m, n]) + 1e-15))
     leaving, _ = _largest(jnp.where(column[:m] > _LEAST_PIVOT, pressure, 0))
 
     # Shifting the pivot by one in each factor makes the whole exchange a rank-one update.
@@ -114,29 +116,29 @@ def _pivot(tableau: _Tableau) -> _Tableau:
     row = (read(cells, leaving) + is_entering) * (1 / read(column, leaving))
     cells = cells - (column - is_leaving)[:, None] * row[None, :]
 
-    # Steepest edge: it takes fewer pivots than the largest gain does, and safer ones.
-    gain = -cells[m, :n]
-    slope = gain * gain / (1 + jnp.square(cells[:m, :n]).sum(0))
-    following, steepest = _largest(jnp.where(gain > _LEAST_GAIN, slope, 0))
+    score = gain = -cells[m, :n]
+    if m * n > _STEEPEST_EDGE_ABOVE:
+        score = gain * gain / (1 + jnp.square(cells[:m, :n]).sum(0))
+    following, improvable = _largest(jnp.where(gain > _LEAST_GAIN, score, 0))
     return _Tableau(
         cells=cells,
         basic=jnp.where(is_leaving[:m], read(nonbasic, entering), basic),
         nonbasic=jnp.where(is_entering[:n], read(basic, leaving), nonbasic),
         entering=following,
-        improvable=steepest,
+        improvable=improvable,
         pivots=pivots + 1,
     )
 
 
 def _largest(scores: Float[Array, "n"]) -> tuple[Int[Array, ""], Bool[Array, ""]]:
-    """Where the largest score is, and whether it is positive. The index rides in the lowest bits."""
+    """Where the largest score is, and whether it is positive. Its index rides in the low bits."""
     mask = (1 << (len(scores) - 1).bit_length()) - 1
     best = ((_as_bits(scores) & ~mask) | jnp.arange(len(scores), dtype=jnp.int64)).max()
     return (best & mask).astype(jnp.int32), best > mask
 
 
 def _as_bits(x: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
-    """Positive floats sort as their bits do, NaN last, and integers compare several times faster."""
+    """Positive floats sort as their bits do, NaN last, and integers compare much faster."""
     return lax.bitcast_convert_type(x, jnp.int64)
 
 

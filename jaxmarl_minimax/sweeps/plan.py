@@ -36,7 +36,9 @@ def make_plan(
         # XLA keeps a loop on one core, so each core gets a host thread and its own batches.
         workers = [devices[0]] * _usable_cores()
         scratch = _CPU_BATCH_BYTES
-        fitting = min(_CPU_BATCH_BYTES // size_in_bytes(run), _CPU_STEPS_PER_CALL // steps_per_point)
+        fitting = min(
+            _CPU_BATCH_BYTES // size_in_bytes(run), _CPU_STEPS_PER_CALL // steps_per_point
+        )
     else:
         workers = list(devices)
         memory = (devices[0].memory_stats() or {}).get("bytes_limit", 2**32)

@@ -68,7 +68,7 @@ class Runner:
             self._context = jax.block_until_ready(prepared(job))
 
     def run(self, seeds: UInt32[np.ndarray, "N"], report: Callable[[int], None]) -> BatchResult:
-        """Train a batch. `report` is told of the steps that each call took, and may raise to stop."""
+        """Train a batch. `report` is told the steps of each call, and may raise to stop it."""
         job, context = self._job, self._context
         training, evaluating = Stopwatch(), Stopwatch()
         with training.running():

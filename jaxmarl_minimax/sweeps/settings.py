@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-from jax.typing import ArrayLike
+from jax import Array
 
 from jaxmarl_minimax import checks
 
@@ -18,7 +18,9 @@ _LONGEST_LISTED = 64
 def describe(settings: Any, path: str = "") -> dict[str, Any]:
     """Map each field's path to a value that JSON can hold."""
     if dataclasses.is_dataclass(settings):
-        fields = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+        fields = {
+            field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)
+        }
         return {path or "experiment": type(settings).__name__} | describe(fields, path)
     if isinstance(settings, dict):
         prefix = f"{path}." if path else ""
@@ -27,7 +29,7 @@ def describe(settings: Any, path: str = "") -> dict[str, Any]:
     array = np.asarray(settings)
     if array.size <= _LONGEST_LISTED:
         return {path: array.tolist()}
-    digest = hashlib.sha256(np.ascontiguousarray(array)).hexdigest()
+    digest = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
     return {path: f"{array.dtype}{list(array.shape)} sha256:{digest[:16]}"}
 
 
@@ -43,7 +45,7 @@ def _changeable(settings: Any) -> Iterator[str]:
     """The paths of numbers and schedules, and of fields that default to None."""
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
-        is_number = isinstance(value, ArrayLike) and np.ndim(value) == 0
+        is_number = isinstance(value, int | float | np.generic | Array) and np.ndim(value) == 0
         if field.init and (is_number or callable(value) or field.default is None):
             yield field.name
         if dataclasses.is_dataclass(value):

@@ -68,7 +68,9 @@ def sweep(
         return folder.load(out)
 
     plan = make_plan(len(chosen), max(steps // len(stops), 1), run, context, batch_size)
-    curves = {name: np.empty((len(chosen), len(stops), *x.shape), x.dtype) for name, x in point.items()}
+    curves = {
+        name: np.empty((len(chosen), len(stops), *x.shape), x.dtype) for name, x in point.items()
+    }
     kept = {name: np.empty((len(chosen), *x.shape), x.dtype) for name, x in policies.items()}
     timings = _run_batches(experiment, seed_array, stops, plan, curves, kept, progress)
     timings.compile_seconds += tracing.seconds
@@ -114,7 +116,9 @@ def _run_batches(
 ) -> Timings:
     """Fill in `curves` and `policies`, with one thread for each of the plan's workers."""
     waiting, stopped = iter(range(0, len(seeds), plan.batch_size)), threading.Event()
-    bar = rich.progress.Progress(console=rich.console.Console(stderr=True), disable=not show_progress)
+    bar = rich.progress.Progress(
+        console=rich.console.Console(stderr=True), disable=not show_progress
+    )
     task = bar.add_task("compiling", total=plan.batches * int(stops[-1]), start=False)
 
     def report(steps: int) -> None:

@@ -1,6 +1,6 @@
 """Time the library beside its peers, checking every answer. Run it with nothing else running.
 
-    python -m scripts.benchmark --reference ./a-program-that-prints-updates-per-second
+python -m scripts.benchmark --reference ./a-program-that-prints-updates-per-second
 """
 
 import argparse
@@ -13,7 +13,9 @@ SECTIONS = "solver", "soccer", "scaling", "truth"
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
-parser.add_argument("--reference", help="a shell command that prints its Minimax-Q updates a second")
+parser.add_argument(
+    "--reference", help="a shell command that prints its Minimax-Q updates a second"
+)
 parser.add_argument("--gpu", action="store_true", help="time the GPU, instead of one CPU core")
 parser.add_argument("--json", type=Path, help="a new file for the figures")
 args = parser.parse_args()

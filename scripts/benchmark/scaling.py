@@ -1,4 +1,4 @@
-"""Minimax-Q over games and seed counts, through `sweep` and through a user's own `vmap` of `train`."""
+"""Minimax-Q over games and seed counts, through `sweep` and through `vmap` of `train`."""
 
 import functools
 
@@ -12,7 +12,8 @@ from scripts.oracles import random_game
 # Each case's seeds and steps: on one core, then on a GPU.
 CASES = [
     ("matching pennies", [(1, 10**6), (65_536, 200)], [(4096, 10**6), (2**20, 10**5)]),
-    ("soccer, littman, random", [(1, 10**6), (1024, 10**4)], [(32, 10**5), (4096, 10**6), (65_536, 10**5)]),
+    ("soccer, littman, random", [(1, 10**6), (1024, 10**4)],
+     [(32, 10**5), (4096, 10**6), (65_536, 10**5)]),
     ("soccer", [(8, 10**6)], [(32_768, 10**6)]),
     ("100 states, 2x2", [(16, 10**5)], [(65_536, 10**5)]),
     ("100 states, 4x4", [(16, 10**5)], [(65_536, 10**4)]),

@@ -7,7 +7,9 @@ import subprocess
 import sys
 
 ROUNDS = 3
-COMMAND = f"{sys.executable} -m jaxmarl_minimax train soccer --preset littman --opponent random --json"
+COMMAND = (
+    f"{sys.executable} -m jaxmarl_minimax train soccer --preset littman --opponent random --json"
+)
 
 
 def measure(args):

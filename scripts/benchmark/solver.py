@@ -11,7 +11,18 @@ from scripts.benchmark.timing import timed
 from scripts.families import FAMILIES, allowed_gap, relative_gap
 from scripts.oracles import highs
 
-SHAPES = [(2, 2), (3, 3), (5, 5), (4, 6), (7, 4), (10, 10), (16, 16), (32, 32), (64, 64), (256, 256)]
+SHAPES = [
+    (2, 2),
+    (3, 3),
+    (5, 5),
+    (4, 6),
+    (7, 4),
+    (10, 10),
+    (16, 16),
+    (32, 32),
+    (64, 64),
+    (256, 256),
+]
 CASES = [("uniform", shape) for shape in SHAPES] + [("learned", (5, 5))]
 LINRAX_LARGEST = 64
 
@@ -19,7 +30,7 @@ LINRAX_LARGEST = 64
 def measure(args):
     rng = np.random.default_rng(0)
     for family, (m, n) in CASES:
-        count = max((2**26 if args.gpu else 2**19) // (m * n), 4)
+        count = max((2**25 if args.gpu else 2**19) // (m * n), 4)
         games = FAMILIES[family](rng, (count, m, n)).astype(np.float32)
         solution, first, seconds = timed(jm.solve_matrix, jnp.asarray(games))
         gap = relative_gap(games, solution.row, solution.col).max()

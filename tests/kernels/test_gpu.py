@@ -1,0 +1,128 @@
+"""The program that a GPU thread runs is plain JAX, so most of it can be tested without a GPU."""
+
+import functools
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import jaxmarl_minimax as jm
+from jaxmarl_minimax.kernels import cpu, gpu, kernel, primitive, read, write
+from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
+from jaxmarl_minimax.learners.schedules import Clock
+from jaxmarl_minimax.solvers.matrix import solve_one
+from scripts.families import FAMILIES
+from scripts.oracles import random_game
+
+needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
+
+
+def batch_of(function, *args):
+    """The kernel call that `function` makes."""
+    (call,) = [
+        equation
+        for equation in jax.make_jaxpr(function)(*args).eqns
+        if equation.primitive.name == "jit"
+    ]
+    *_, launch = call.params["jaxpr"].eqns
+    assert launch.primitive is primitive.kernel_p
+    return launch.params["program"]
+
+
+def thread_by_thread(batch):
+    inputs, outputs = jax.tree.map(jax.new_ref, gpu.buffers(batch))
+    run = lambda item, _: gpu.run_item(batch, item, inputs, outputs)  # noqa: E731
+    lax.fori_loop(jnp.int32(0), jnp.int32(batch.size), run, None)
+    return batch.unstacked([output[...] for output in outputs])
+
+
+def run_with(backend, function, mapped, *shared):
+    """Run a kernel on one backend, over the leading axis of its first argument."""
+    program = batch_of(function, jax.tree.map(lambda x: x[0], mapped), *shared)
+    args = [*jax.tree.leaves(mapped), *(jnp.asarray(x)[None] for x in jax.tree.leaves(shared))]
+    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+        launch = jax.jit(lambda *args: backend(Batch(program, args[0].shape[:1], args)))
+        return launch(*jax.device_get(args))
+
+
+@pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep])
+def test_every_backend_solves_alike(backend):
+    games = FAMILIES["uniform"](np.random.default_rng(0), (200, 3, 4)).astype(np.float32)
+    solve = functools.partial(run_with, function=kernel(solve_one), mapped=games)
+    chex.assert_trees_all_close(solve(backend), solve(cpu.run), atol=1e-6)
+
+
+@pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep])
+def test_every_backend_trains_alike(backend):
+    from jaxmarl_minimax.experiment import _play
+
+    game = random_game(0, 20, 3, 2, outcomes=10, illegal=0.2)
+    experiment = jm.Experiment(game, jm.MinimaxQ(initial_noise=1.0), "random")
+    context = experiment.prepare()
+    runs = jax.vmap(functools.partial(experiment.init, context))(
+        jax.random.split(jax.random.key(0), 3)
+    )
+    shared = (
+        runs.stream[0],
+        experiment,
+        context.simulator,
+        Clock(np.int32(0), np.int32(300)),
+        np.int32(300),
+    )
+    results = [run_with(x, _play, runs.match, *shared) for x in (backend, cpu.run)]
+    chex.assert_trees_all_close(*results, atol=1e-4)
+
+
+def test_indices_out_of_range_stay_inside_the_items_own_table():
+    tables = np.arange(3 * 40, dtype=np.float32).reshape(3, 40)
+    move = kernel(lambda table, i: write(table, read(table, i), -i))
+    (moved,) = run_with(thread_by_thread, move, tables, np.int32(1000))
+    np.testing.assert_array_equal(moved, np.c_[tables[:, -1], tables[:, 1:]])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda table: (write(table, 1, 0), read(table, 0)),
+        jnp.sort,
+        lambda table: jnp.outer(table, table),
+    ],
+    ids=["reads a table that it has overwritten", "has no scalar form", "is too large"],
+)
+def test_a_program_that_cannot_run_as_a_thread_is_declined(function):
+    with pytest.raises(NotImplementedError):
+        run_with(thread_by_thread, kernel(function), np.ones((2, 40), np.float32))
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="the GPU kernel needs JAX 0.11")
+def test_training_lowers_to_a_pallas_kernel(soccer, monkeypatch):
+    if jax.default_backend() != "gpu":
+        monkeypatch.setattr(gpu, "has_threads", lambda: True)
+    elif not gpu.has_threads():
+        pytest.skip("this card runs in lockstep")
+    experiment = jm.Experiment(soccer)
+    context, step = experiment.prepare(), np.int32(0)
+    run = experiment.init(context, jax.random.key(0))
+    traced = jax.jit(jm.Experiment.advance).trace(experiment, context, run, Clock(step, step), step)
+    assert "mosaic_gpu" in traced.lower(lowering_platforms=["cuda"]).as_text()
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "seeds", [3, 2500, 40_000], ids=["a warp each", "part warps", "full warps"]
+)
+def test_the_gpu_trains_as_the_cpu_does(seeds):
+    experiment = jm.Experiment(random_game(0, 20, 4, 5), jm.MinimaxQ(initial_noise=1.0))
+    train = jax.jit(
+        jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 300, points=2))
+    )
+    on_gpu = jax.device_get(train(np.arange(seeds)))
+    with jax.default_device(jax.devices("cpu")[0]):
+        on_cpu = jax.device_get(train(np.arange(seeds)))
+    # Rounding differs, so now and then a draw falls the other way and the two runs part.
+    together = (on_gpu.tables.visits == on_cpu.tables.visits).all((1, 2, 3))
+    assert together.mean() > 0.99
+    np.testing.assert_allclose(on_gpu.tables.q[together], on_cpu.tables.q[together], atol=1e-4)

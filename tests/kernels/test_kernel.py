@@ -1,0 +1,103 @@
+import re
+import subprocess
+import sys
+import textwrap
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import jaxmarl_minimax as jm
+from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.kernels.philox import philox, random_loop
+from scripts.oracles import random_game
+
+
+@kernel
+def halvings(number, floor, unused):
+    """A loop whose length differs from item to item."""
+    step = lambda loop: (loop[0] / 2, loop[1] + 1)  # noqa: E731
+    return lax.while_loop(lambda loop: loop[0] > floor, step, (number, jnp.int32(0)))[1]
+
+
+def test_nested_batches_share_and_map_their_arguments():
+    numbers, floors = 2.0 ** np.arange(3, 8), np.array([1.0, 2.0, 4.0])
+    counts = jax.vmap(jax.vmap(halvings, (0, None, None)), (None, 0, None))(numbers, floors, 0)
+    np.testing.assert_array_equal(counts, np.log2(numbers / floors[:, None]))
+
+
+@pytest.mark.parametrize("size", [0, 1])
+def test_tiny_batches(size):
+    assert jax.vmap(halvings, (0, None, None))(np.full(size, 8.0), 1.0, 0).tolist() == [3] * size
+
+
+def test_it_runs_with_jit_disabled():
+    with jax.disable_jit():
+        assert halvings(8.0, 1.0, 0) == 3
+
+
+def test_float64_stays_inside():
+    assert kernel(lambda x: ((x.astype(jnp.float64) + 1e-12) - x).astype(x.dtype))(1.0) > 0
+    assert jnp.zeros(1).dtype == np.float32
+
+
+def test_operations_that_need_the_runtime_still_work():
+    rows = np.random.default_rng(0).random((3, 50), np.float32)
+    np.testing.assert_array_equal(jax.vmap(kernel(jnp.sort))(rows), np.sort(rows))
+
+
+@pytest.mark.parametrize("word", [0, 0xFFFFFFFF])
+def test_philox_gives_the_published_vectors(word):
+    published = {
+        0: [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8],
+        0xFFFFFFFF: [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD],
+    }
+    words = kernel(philox)(np.full(2, word, np.uint32), *[np.uint32(word)] * 4)
+    assert list(map(int, words)) == published[word]
+
+
+def test_random_loop_hands_each_step_its_own_words():
+    key, steps = np.array([1, 2], np.uint32), np.arange(50, 300, dtype=np.int32)
+
+    @kernel
+    def checksum(key, start, stop):
+        add = lambda step, words, total: total + words[2] * jnp.uint32(step)  # noqa: E731
+        return random_loop(key, start, stop, add, jnp.uint32(0))
+
+    expected = (kernel(philox)(key, steps)[2] * steps.astype(np.uint32)).sum()
+    assert checksum(key, np.int32(50), np.int32(300)) == expected
+
+
+@pytest.mark.parametrize(
+    ("actions", "illegal", "opponent"), [(5, 0, "random"), (2, 0, "self"), (4, 0.3, "self")]
+)
+def test_training_is_one_native_loop_that_copies_no_table(actions, illegal, opponent):
+    """Either lapse leaves results as they were, and makes training ten times slower."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        experiment = jm.Experiment(
+            random_game(0, 777, actions, actions, illegal=illegal), opponent=opponent
+        )
+        program = jax.jit(lambda x: jm.train(jax.random.key(0), x, 100).row).lower(experiment)
+        computations = program.compile().as_text().split("\n\n")
+    assert any(re.search(r"\[1,777,.*\) call\(.*xla_cpu_small_call", x) for x in computations)
+    updates = rf"= s32\[777,{actions},{actions}\]\S* fusion\("
+    (step,) = [x for x in computations if re.search(updates, x) and " conditional(" in x]
+    assert not re.findall(r"\[777\S* copy\(.*", step)
+
+
+def test_batches_can_be_split_over_devices():
+    program = """
+        import jax, numpy as np, jaxmarl_minimax as jm
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec
+        jax.config.update("jax_platforms", "cpu")
+        jax.config.update("jax_num_cpu_devices", 2)
+        games = np.random.default_rng(0).random((8, 3, 4), np.float32)
+        mesh, spec = Mesh(jax.devices(), "games"), PartitionSpec("games")
+        split = jax.device_put(games, NamedSharding(mesh, spec))
+        mapped = jax.jit(jax.shard_map(jm.solve_matrix, mesh=mesh, in_specs=spec, out_specs=spec))
+        for solution in (jm.solve_matrix(split), mapped(split)):
+            np.testing.assert_allclose(solution.value, jm.solve_matrix(games).value, atol=1e-6)
+    """
+    assert subprocess.run([sys.executable, "-c", textwrap.dedent(program)]).returncode == 0

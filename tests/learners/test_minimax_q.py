@@ -1,0 +1,138 @@
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxmarl_minimax as jm
+from jaxmarl_minimax.kernels import write
+from jaxmarl_minimax.pytree import frozen
+from scripts.families import relative_gap
+from scripts.oracles import highs, random_game
+
+RECORDED = 1500
+LOPSIDED = [[4, 1], [1, 2]]
+THREE_BY_FOUR = [[3, -1, -3, 2], [-3, 3, -1, 4], [-4, -3, 3, 5]]
+
+
+@frozen
+class Recorded:
+    """A learner that also logs each transition, and the value and policy that it leads to."""
+
+    learner: Any
+
+    def init(self, stream, seat):
+        return self.learner.init(stream, seat), jnp.zeros((RECORDED, 7 + seat.legal.shape[1]))
+
+    def behaviour(self, tables, *situation):
+        return self.learner.behaviour(tables[0], *situation)
+
+    def update(self, tables, seat, transition, clock):
+        learned, state = self.learner.update(tables[0], seat, transition, clock), transition.state
+        line = jnp.hstack([*transition, learned.values[state], learned.policy[state]])
+        return learned, write(tables[1], line, clock.step)
+
+    def policy(self, tables, seat):
+        return tables[0].policy
+
+    def values(self, tables):
+        return tables[0].values
+
+
+def recording(game, learner, opponent="self", restart=0.0):
+    experiment = jm.Experiment(game, Recorded(learner), opponent, restart)
+    return jax.device_get(jm.train(jax.random.key(0), experiment, RECORDED, points=1))
+
+
+@pytest.mark.parametrize("illegal", [0, 0.25])
+def test_every_update_matches_numpy_and_highs(illegal):
+    game = random_game(0, 6, 4, 5, illegal=illegal)
+    run = recording(game, jm.MinimaxQ(jm.Geometric(1.0, 0.01), 0.2, initial_value=1.0))
+    masks = np.array(game.row_legal), np.array(game.col_legal)
+    for (tables, log), (own, other) in ((run.tables, masks), (run.opponent_tables, masks[::-1])):
+        q, values = np.ones(tables.q.shape), np.ones(6)
+        for step, line in enumerate(log):
+            (s, a, b), reward, discount, following = line[:3].astype(int), *line[3:5], int(line[5])
+            assert own[s, a]
+            target = reward + discount * values[following]
+            q[s, a, b] += 0.01 ** (step / RECORDED) * (target - q[s, a, b])
+            values[s] = highs(q[s][own[s]][:, other[s]])
+            assert line[6] == pytest.approx(values[s], abs=1e-5)
+            assert (line[7:] @ q[s])[other[s]].min() == pytest.approx(values[s], abs=1e-5)
+        np.testing.assert_allclose(tables.q, q, atol=1e-5)
+
+
+def test_transitions_follow_the_game_and_both_sides_see_them():
+    game = jm.make("soccer", rows=2, cols=3)
+    run = recording(game, jm.MinimaxQ())
+    log, seen_by_col = run.tables[1], run.opponent_tables[1]
+    (s, a, b, following), ended = log[:, [0, 1, 2, 5]].T.astype(int), log[:, 4] == 0
+    assert ended.sum() > 20
+    np.testing.assert_array_equal(ended, log[:, 3] != 0)
+    assert (np.asarray(game.successor)[s, a, b] == following[:, None]).any(1)[~ended].all()
+    np.testing.assert_array_equal(s[1:][~ended[:-1]], following[:-1][~ended[:-1]])
+    assert set(s[1:][ended[:-1]]) == set(np.flatnonzero(game.initial))
+    np.testing.assert_array_equal(seen_by_col[:, :4], np.c_[s, b, a, -log[:, 3]])
+
+
+@pytest.mark.parametrize("preset", ["default", "littman"])
+def test_learned_tables_keep_the_solvers_guarantee(soccer, preset):
+    for steps in (3000, 100_000, 1_000_000):
+        tables = jm.train(jax.random.key(1), jm.preset(preset, soccer), steps, points=1).tables
+        assert relative_gap(tables.q, tables.policy, tables.reply).max() <= 1e-5
+        assert tables.visits.sum() == steps
+
+
+@pytest.mark.parametrize("payoff", [LOPSIDED, THREE_BY_FOUR])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_value_and_policies_converge_on_matrix_games(payoff, repeated):
+    game = jm.MarkovGame.from_matrix(payoff, repeated=repeated)
+    run, exact = jm.train(jax.random.key(0), jm.Experiment(game), 1_000_000), jm.solve_game(game)
+    assert run.tables.values[0] == pytest.approx(highs(payoff) * (10 if repeated else 1), rel=0.01)
+    np.testing.assert_allclose(run.row, exact.row, atol=0.005)
+    np.testing.assert_allclose(run.col, exact.col, atol=0.005)
+
+
+def test_the_defaults_learn_soccer(soccer):
+    result = jm.sweep(jm.Experiment(soccer), seeds=8, steps=1_000_000, progress=False)
+    assert result.final.exploitability.mean() <= 0.03
+
+
+def test_it_samples_its_policy_and_a_fixed_opponent_plays_its_own():
+    learner = jm.MinimaxQ(exploration=0.2)
+    experiment = jm.Experiment(jm.MarkovGame.from_matrix(LOPSIDED), learner, [0.9, 0.1])
+    plays = jm.train(jax.random.key(0), experiment, 100_000).tables.visits[0] / 100_000
+    np.testing.assert_allclose(plays, np.outer([0.3, 0.7], [0.9, 0.1]), atol=0.005)
+
+
+def test_restarts_free_it_from_an_absorbing_state():
+    transition = np.zeros((2, 2, 2, 2))
+    transition[..., 1] = 1
+    game = jm.MarkovGame.from_dense([LOPSIDED, np.ones((2, 2))], transition, discount=0.5)
+    run = jm.train(jax.random.key(0), jm.Experiment(game), 200_000)
+    np.testing.assert_allclose(run.tables.values, [2.75, 2], atol=0.05)
+
+
+def test_the_classic_preset_starts_as_published_and_mixes_evenly():
+    experiment = jm.preset("classic", "matching-pennies")
+    assert experiment.env.discount == np.float32(0.99)
+    assert not experiment.env.terminal.any()
+    runs = jax.vmap(lambda key: jm.train(key, experiment, 100))(
+        jax.random.split(jax.random.key(0), 512)
+    )
+    assert not runs.metrics["value"][:, 0].any()
+    assert abs(runs.row - 0.5).mean() < 0.02
+    first = jax.vmap(experiment.learner.init, (0, None))(
+        jax.random.bits(jax.random.key(0), (2000, 2)), experiment.seats[0]
+    )
+    np.testing.assert_allclose(
+        np.quantile(first.q, [0, 0.25, 0.5, 1]), [0, 0.25, 0.5, 1], atol=0.02
+    )
+
+
+@pytest.mark.usefixtures("x64")
+def test_it_learns_in_float64():
+    run = jm.train(jax.random.key(0), jm.Experiment(jm.MarkovGame.from_matrix(THREE_BY_FOUR)), 5000)
+    assert run.tables.values.dtype == np.float64
+    assert run.tables.values[0].item() == pytest.approx(highs(THREE_BY_FOUR), abs=1e-10)

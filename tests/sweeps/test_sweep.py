@@ -1,0 +1,97 @@
+import functools
+import json
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+import jaxmarl_minimax as jm
+from jaxmarl_minimax.sweeps import plan
+from scripts.oracles import random_game
+
+sweep = functools.partial(jm.sweep, progress=False)
+
+
+@pytest.fixture(scope="module")
+def experiment():
+    return jm.Experiment(random_game(0, 10, 3, 4))
+
+
+@pytest.fixture(scope="module")
+def result(experiment):
+    return sweep(experiment, 5, 2000)
+
+
+def test_seed_k_is_train_with_key_k(experiment, result):
+    run = jm.train(jax.random.key(3), experiment, 2000)
+    np.testing.assert_array_equal(result.policies["row"][3], run.row)
+    np.testing.assert_array_equal(result.metrics.step, run.step)
+    for name, curve in run.metrics.items():
+        np.testing.assert_allclose(result.metrics[name].sel(seed=3), curve, atol=1e-6)
+    assert result.timings.updates == 5 * 2000 * 2
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_seed_does_not_depend_on_its_batch(experiment, result, batch_size):
+    some = sweep(experiment, [4, 0, 2], 2000, batch_size=batch_size)
+    np.testing.assert_array_equal(some.policies["col"], result.policies["col"][[4, 0, 2]])
+    assert some.metrics.seed.values.tolist() == [4, 0, 2]
+
+
+def test_evaluating_in_groups_changes_nothing(experiment, result, monkeypatch):
+    monkeypatch.setattr(plan, "_SCRATCH_PER_CONTEXT_BYTE", 10**12)
+    grouped = sweep(experiment, 5, 2000)
+    np.testing.assert_allclose(
+        grouped.metrics.exploitability, result.metrics.exploitability, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("seeds", "message"),
+    [
+        (0, "seeds must be a whole number from 1"),
+        ([], "list of one or more"),
+        ([1, 1], "only once"),
+        ([-1], "seeds run from 0"),
+        (2**31 - 1, "GB of memory"),
+    ],
+)
+def test_bad_seeds_are_named(experiment, seeds, message):
+    with pytest.raises(ValueError, match=message):
+        sweep(experiment, seeds, 100)
+
+
+def test_results_are_stored_whole_and_found_again(experiment, result, tmp_path):
+    stored = sweep(experiment, 5, 2000, out=tmp_path)
+    for loaded in (jm.load(tmp_path), sweep(experiment, 5, 2000, out=tmp_path)):
+        assert loaded.metrics.identical(result.metrics)
+        chex.assert_trees_all_equal(loaded.policies, result.policies)
+        assert (loaded.settings, loaded.timings) == (stored.settings, stored.timings)
+
+    (tmp_path / "run.json").unlink()
+    with pytest.raises(FileNotFoundError, match="no finished sweep"):
+        jm.load(tmp_path)
+    assert sweep(experiment, 5, 2000, out=tmp_path).metrics.identical(result.metrics)
+
+    (tmp_path / "policies.npz").write_bytes(b"cut off")
+    with pytest.raises(ValueError, match=r"cannot read .*policies\.npz"):
+        jm.load(tmp_path)
+    (tmp_path / "settings.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(ValueError, match="format 99"):
+        jm.load(tmp_path)
+
+
+def test_other_results_are_never_overwritten(experiment, tmp_path):
+    sweep(experiment, 5, 2000, out=tmp_path / "taken")
+    (tmp_path / "notes.txt").write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    other_game = jm.Experiment(experiment.env.replace(reward=-experiment.env.reward))
+    for changed, seeds, out, message in [
+        (experiment, 6, tmp_path / "taken", "different seeds"),
+        (other_game, 5, tmp_path / "taken", "different env.reward"),
+        (experiment, 5, tmp_path, "other files"),
+    ]:
+        with pytest.raises(FileExistsError, match=message):
+            sweep(changed, seeds, 2000, out=out)
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
