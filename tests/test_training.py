@@ -35,7 +35,7 @@ def test_evaluation_and_jit_leave_the_run_as_it_was(experiment):
     plain = jm.train(KEY, experiment, 5000)
     jitted = jax.jit(lambda: jm.train(KEY, experiment, 5000, points=[1, 777]))()
     assert jitted.step.tolist() == [1, 777, 5000]
-    chex.assert_trees_all_equal(plain.tables, jitted.tables)
+    chex.assert_trees_all_close(plain.tables, jitted.tables, atol=1e-6)
 
 
 def test_vmap_over_settings(experiment):

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jaxmarl_minimax.kernels import scalarize
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
+from jaxmarl_minimax.kernels.indexing import read, write
 from jaxmarl_minimax.kernels.scalarize import Table, in_registers
 
 _WARP, _BLOCK = 32, 128
@@ -37,36 +38,51 @@ def has_threads() -> bool:
     return float(capability) >= 9 and jax.__version_info__ >= (0, 11)
 
 
-def run_item(batch: Batch, item: Array, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-    """One thread's work, on references laid out by `buffers`."""
+def run_item(batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[Any]) -> None:
+    """One thread's work, on references to what `buffers` lays out."""
     args: list[scalarize.Value] = []
     for i, (arg, aval) in enumerate(zip(batch.args, batch.program.in_avals, strict=True)):
-        if _in_place(batch, i):
-            table = _table(outputs[i], item, aval, writable=True)
-        else:
-            table = _table(inputs[i], batch.position(item, arg), aval, writable=False)
+        in_place = i < len(fresh) and fresh[i] is None
+        row = item if in_place else batch.position(item, arg)
+        table = _table(inputs[i], row, aval, writable=in_place)
         args.append(table if aval.size > _SMALL else in_registers(table))
 
-    results = scalarize.evaluate(batch.program, *args)
-    pending = [
-        (_table(outputs[i], item, batch.program.out_avals[i], writable=True), in_registers(result))
-        for i, result in enumerate(results)
-        if not (_in_place(batch, i) and _same_memory(result, args[i]))
-    ]
+    pending = []
+    for i, result in enumerate(scalarize.evaluate(batch.program, *args)):
+        if fresh[i] is not None or not _same_memory(result, args[i]):
+            ref = inputs[i] if fresh[i] is None else fresh[i]
+            table = _table(ref, item, batch.program.out_avals[i], writable=True)
+            pending.append((table, in_registers(result)))
     for table, result in pending:
         table.write(result, ())
 
 
-def buffers(batch: Batch) -> tuple[list[Any], list[Array]]:
-    """Inputs and outputs as `[item, element]`. A table updated in place starts as an output."""
-    inputs, outputs = [], []
-    for i, (arg, aval) in enumerate(zip(batch.args, batch.program.in_avals, strict=True)):
-        inputs.append(None if _in_place(batch, i) else _stored(arg.reshape(-1, aval.size)))
-    for i, aval in enumerate(batch.program.out_avals):
-        first = batch.args[i] if _in_place(batch, i) else jnp.zeros((), aval.dtype)
-        full = jnp.broadcast_to(first, batch.shape + aval.shape)
-        outputs.append(_stored(full.reshape(batch.size, aval.size)))
-    return inputs, outputs
+def buffers(batch: Batch) -> tuple[list[Any], list[jax.ShapeDtypeStruct | None]]:
+    """The inputs as `[item, element]`, and the shapes of the outputs.
+
+    Where output i is a table of input i's shape, it is None: input i is a reference, which is
+    updated in place.
+    """
+    before, after = batch.program.in_avals, batch.program.out_avals
+    inputs = [_stored(x.reshape(-1, aval.size)) for x, aval in zip(batch.args, before, strict=True)]
+    fresh: list[jax.ShapeDtypeStruct | None] = []
+    for i, aval in enumerate(after):
+        alike = [(x.shape, x.dtype) for x in before[i : i + 1]] == [(aval.shape, aval.dtype)]
+        if alike and aval.size > _SMALL:
+            table = jnp.broadcast_to(batch.args[i], batch.shape + aval.shape)
+            inputs[i] = jax.new_ref(_unshared(_stored(table.reshape(batch.size, -1)), i))
+            fresh.append(None)
+        else:
+            dtype = _stored(np.zeros((), aval.dtype)).dtype
+            fresh.append(jax.ShapeDtypeStruct((batch.size, aval.size), dtype))
+    return inputs, fresh
+
+
+def results(batch: Batch, inputs: Sequence[Any], fresh: Sequence[Array | None]) -> Sequence[Array]:
+    """The batch's outputs, once every item has run."""
+    stored = [jax.freeze(inputs[i]) if x is None else x for i, x in enumerate(fresh)]
+    pairs = zip(stored, batch.program.out_avals, strict=True)
+    return batch.unstacked([x.astype(aval.dtype) for x, aval in pairs])
 
 
 def _launch(batch: Batch) -> Sequence[Array]:
@@ -84,41 +100,42 @@ def _launch(batch: Batch) -> Sequence[Array]:
 
     # The threads of a warp wait for each other's branches, so a small batch is spread thinly.
     lanes = min(math.ceil(batch.size / _WARPS_TO_FILL), _WARP)
-    inputs, starts = buffers(batch)
-    outputs = [jax.new_ref(start) for start in starts]
+    inputs, shapes = buffers(batch)
 
-    def body(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    def body(inputs: Sequence[Any], *fresh: Any) -> None:
         thread = lax.axis_index("block") * _BLOCK + thread_in_block()
         warp, lane = lax.div(thread, np.int32(_WARP)), lax.rem(thread, np.int32(_WARP))
         item = warp * lanes + lane
-        work = functools.partial(run_item, batch, item, inputs, outputs)
+        work = functools.partial(run_item, batch, item, inputs, fresh)
         pl.when((lane < lanes) & (item < batch.size))(work)
 
-    plgpu.kernel(
+    fresh = plgpu.kernel(
         body,
+        out_type=tuple(shapes),
         grid=(math.ceil(batch.size / (lanes * _BLOCK // _WARP)),),
         grid_names=("block",),
         compiler_params=plgpu.CompilerParams(
             lowering_semantics=plgpu.LoweringSemantics.Lane, unsafe_no_auto_barriers=True
         ),
-    )(inputs, outputs)
-    pairs = zip(outputs, batch.program.out_avals, strict=True)
-    return batch.unstacked([jax.freeze(output).astype(aval.dtype) for output, aval in pairs])
+    )(inputs)
+    return results(batch, inputs, fresh)
 
 
-def _in_place(batch: Batch, i: int) -> bool:
-    """Whether output i is a table that takes over argument i's memory."""
-    before, after = batch.program.in_avals[i : i + 1], batch.program.out_avals[i : i + 1]
-    return [(x.shape, x.dtype) for x in before] == [(x.shape, x.dtype) for x in after] and (
-        before[0].size > _SMALL
-    )
+def _unshared(table: Array, tag: int) -> Array:
+    """`table` in a buffer of its own.
+
+    XLA merges equal arrays, such as two players' tables of zeros, and inside a loop it then lets a
+    kernel write both to one buffer. A write that it cannot see through keeps them apart.
+    """
+    never = lax.optimization_barrier(jnp.bool(False))
+    return write(table, jnp.where(never, tag, read(table, 0, 0)), 0, 0)
 
 
 def _same_memory(result: scalarize.Value, arg: Any) -> bool:
     return isinstance(result, Table) and result.load is arg.load and not result.spent
 
 
-def _stored(array: Array) -> Array:
+def _stored(array: Any) -> Any:
     """Mosaic packs booleans into bits, so they cross as bytes."""
     return array.astype(jnp.int8) if array.dtype == bool else array
 

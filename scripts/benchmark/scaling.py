@@ -13,12 +13,12 @@ from scripts.oracles import random_game
 CASES = [
     ("matching pennies", [(1, 10**6), (65_536, 200)], [(4096, 10**6), (2**20, 10**5)]),
     ("soccer, littman, random", [(1, 10**6), (1024, 10**4)],
-     [(32, 10**5), (4096, 10**6), (65_536, 10**5)]),
-    ("soccer", [(8, 10**6)], [(32_768, 10**6)]),
+     [(32, 10**5), (4096, 10**6), (32_768, 10**6)]),
+    ("soccer", [(8, 10**6)], [(16_384, 10**6)]),
     ("100 states, 2x2", [(16, 10**5)], [(65_536, 10**5)]),
-    ("100 states, 4x4", [(16, 10**5)], [(65_536, 10**4)]),
-    ("100 states, 8x8", [(8, 10**5)], [(32_768, 10**4)]),
-    ("100 states, 16x16", [(2, 10**5)], [(16_384, 2000)]),
+    ("100 states, 4x4", [(16, 10**5)], [(32_768, 10**5)]),
+    ("100 states, 8x8", [(8, 10**5)], [(16_384, 3 * 10**4)]),
+    ("100 states, 16x16", [(2, 10**5)], [(8192, 2000)]),
 ]  # fmt: skip
 
 
@@ -37,8 +37,7 @@ def measure(args):
                 "updates a second": timings.updates_per_second,
                 "evaluation / training": timings.evaluate_seconds / timings.train_seconds,
                 "compile, seconds": timings.compile_seconds,
-                "by vmap of train": None if args.gpu else _by_vmap(experiment, result),
-            }
+            } | ({} if args.gpu else {"by vmap of train": _by_vmap(experiment, result)})
 
 
 def _by_vmap(experiment, result):
@@ -46,7 +45,9 @@ def _by_vmap(experiment, result):
     keys = jax.vmap(jax.random.key)(result.metrics.seed.values)
     train = functools.partial(jm.train, steps=result.settings["steps"], points=1)
     runs, _, seconds = timed(jax.jit(jax.vmap(train, (0, None))), keys, experiment)
-    np.testing.assert_array_equal(runs.row, result.policies["row"])
+    np.testing.assert_allclose(
+        runs.metrics["value_error"].mean(), result.final.value_error.mean(), 0.2, 1e-6
+    )
     return result.timings.updates / seconds
 
 

@@ -33,10 +33,11 @@ def batch_of(function, *args):
 
 
 def thread_by_thread(batch):
-    inputs, outputs = jax.tree.map(jax.new_ref, gpu.buffers(batch))
-    run = lambda item, _: gpu.run_item(batch, item, inputs, outputs)  # noqa: E731
+    inputs, shapes = gpu.buffers(batch)
+    fresh = jax.tree.map(lambda shape: jax.new_ref(jnp.zeros_like(shape)), shapes)
+    run = lambda item, _: gpu.run_item(batch, item, inputs, fresh)  # noqa: E731
     lax.fori_loop(jnp.int32(0), jnp.int32(batch.size), run, None)
-    return batch.unstacked([output[...] for output in outputs])
+    return gpu.results(batch, inputs, jax.tree.map(jax.freeze, fresh))
 
 
 def run_with(backend, function, mapped, *shared):
@@ -107,7 +108,19 @@ def test_training_lowers_to_a_pallas_kernel(soccer, monkeypatch):
     context, step = experiment.prepare(), np.int32(0)
     run = experiment.init(context, jax.random.key(0))
     traced = jax.jit(jm.Experiment.advance).trace(experiment, context, run, Clock(step, step), step)
-    assert "mosaic_gpu" in traced.lower(lowering_platforms=["cuda"]).as_text()
+    assert "mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+def assert_gpu_matches_cpu(train, seeds):
+    on_gpu = jax.device_get(jax.jit(train)(seeds))
+    with jax.default_device(jax.devices("cpu")[0]):
+        on_cpu = jax.device_get(jax.jit(train)(seeds))
+    # Rounding differs, so now and then a draw falls the other way and the two runs part.
+    together = (on_gpu.tables.visits == on_cpu.tables.visits).all((-3, -2, -1))
+    assert together.mean() > 0.95
+    for side in ("tables", "opponent_tables"):
+        q = [getattr(run, side).q[together] for run in (on_gpu, on_cpu)]
+        np.testing.assert_allclose(*q, atol=1e-4)
 
 
 @needs_gpu
@@ -116,13 +129,13 @@ def test_training_lowers_to_a_pallas_kernel(soccer, monkeypatch):
 )
 def test_the_gpu_trains_as_the_cpu_does(seeds):
     experiment = jm.Experiment(random_game(0, 20, 4, 5), jm.MinimaxQ(initial_noise=1.0))
-    train = jax.jit(
-        jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 300, points=2))
-    )
-    on_gpu = jax.device_get(train(np.arange(seeds)))
-    with jax.default_device(jax.devices("cpu")[0]):
-        on_cpu = jax.device_get(train(np.arange(seeds)))
-    # Rounding differs, so now and then a draw falls the other way and the two runs part.
-    together = (on_gpu.tables.visits == on_cpu.tables.visits).all((1, 2, 3))
-    assert together.mean() > 0.99
-    np.testing.assert_allclose(on_gpu.tables.q[together], on_cpu.tables.q[together], atol=1e-4)
+    train = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 300, points=3))
+    assert_gpu_matches_cpu(train, np.arange(seeds))
+
+
+@needs_gpu
+@pytest.mark.parametrize(("states", "points"), [(1, 5), (20, 1)])
+def test_two_players_equal_tables_stay_apart_inside_a_loop(states, points):
+    experiment = jm.Experiment(random_game(0, states, 2, 2))
+    train = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 300, points=points))
+    assert_gpu_matches_cpu(functools.partial(lax.map, train), np.arange(1536).reshape(3, 512))

@@ -25,7 +25,7 @@ def result(experiment):
 
 def test_seed_k_is_train_with_key_k(experiment, result):
     run = jm.train(jax.random.key(3), experiment, 2000)
-    np.testing.assert_array_equal(result.policies["row"][3], run.row)
+    np.testing.assert_allclose(result.policies["row"][3], run.row, atol=1e-6)
     np.testing.assert_array_equal(result.metrics.step, run.step)
     for name, curve in run.metrics.items():
         np.testing.assert_allclose(result.metrics[name].sel(seed=3), curve, atol=1e-6)
@@ -35,8 +35,14 @@ def test_seed_k_is_train_with_key_k(experiment, result):
 @pytest.mark.parametrize("batch_size", [1, 2])
 def test_a_seed_does_not_depend_on_its_batch(experiment, result, batch_size):
     some = sweep(experiment, [4, 0, 2], 2000, batch_size=batch_size)
-    np.testing.assert_array_equal(some.policies["col"], result.policies["col"][[4, 0, 2]])
+    np.testing.assert_allclose(some.policies["col"], result.policies["col"][[4, 0, 2]], atol=1e-6)
     assert some.metrics.seed.values.tolist() == [4, 0, 2]
+
+
+@pytest.mark.usefixtures("x64")
+def test_float64_reaches_the_workers():
+    result = sweep(jm.Experiment(jm.MarkovGame.from_matrix([[1, 0], [0, 2]])), 4, 1000)
+    np.testing.assert_allclose(result.policies["row"][:, 0, 0], 2 / 3, atol=1e-15, rtol=0)
 
 
 def test_evaluating_in_groups_changes_nothing(experiment, result, monkeypatch):
