@@ -23,7 +23,7 @@ from jaxmarl_minimax.solvers.shapley import GameSolution, solve_game
 
 DEFAULT_RESTART = 0.005
 _RESET_STREAM = 1
-_CURVE_TOLERANCE = 1e-6
+_CURVE_TOLERANCE = 1e-5
 
 
 class Context(NamedTuple):
@@ -106,10 +106,10 @@ class Experiment:
         return Context(Simulator.of(self.env), solve_game(self.env))
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
-        streams = jax.random.bits(key, (3, 2), jnp.uint32)
+        play_key, row_key, col_key = jax.random.split(key, 3)
         (row, col), (row_seat, col_seat) = self.players, self.seats
-        match = Match(row.init(streams[1], row_seat), col.init(streams[2], col_seat), jnp.int32(-1))
-        return Run(match, streams[0], context.solution.values)
+        match = Match(row.init(row_key, row_seat), col.init(col_key, col_seat), jnp.int32(-1))
+        return Run(match, jax.random.key_data(play_key)[:2], context.solution.values)
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
         """Play from `clock.step` to `stop`. How a run is cut into calls does not change it."""

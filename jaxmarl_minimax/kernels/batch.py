@@ -11,6 +11,8 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun, jaxprs_in_params
 from jaxtyping import Int
 
+SMALL = 16  # arguments up to this size are values to keep in registers, and not tables
+
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
@@ -24,15 +26,23 @@ class Batch:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def stacked(self, arg: Array) -> Array:
-        """`arg` with its batch axes merged into one."""
-        rank = len(self.shape)
-        return arg.reshape(math.prod(arg.shape[:rank]), *arg.shape[rank:])
+    def in_place(self, i: int) -> bool:
+        """Whether output i is a table that can take over the memory of argument i."""
+        sides = self.program.in_avals[i : i + 1], self.program.out_avals[i : i + 1]
+        before, after = ([(x.shape, x.dtype) for x in side if x.size > SMALL] for side in sides)
+        return bool(before) and before == after
 
-    def position(self, item: Int[Array, ""], arg: Array) -> Int[Array, ""]:
-        """Where in `stacked(arg)` the batch's `item` finds its argument."""
-        lengths = arg.shape[: len(self.shape)]
-        if lengths == self.shape:
+    def stacked(self, i: int) -> Array:
+        """Argument i as `[position, element]`. Each item has its own copy of what it may write."""
+        aval, arg = self.program.in_avals[i], self.args[i]
+        if self.in_place(i):
+            arg = jnp.broadcast_to(arg, self.shape + aval.shape)
+        return arg.reshape(-1, aval.size)
+
+    def position(self, item: Int[Array, ""], i: int) -> Int[Array, ""]:
+        """Where in `stacked(i)` the batch's `item` finds its argument."""
+        lengths = self.args[i].shape[: len(self.shape)]
+        if lengths == self.shape or self.in_place(i):
             return item
         position = jnp.zeros_like(item)
         for axis, length in enumerate(lengths):

@@ -21,22 +21,30 @@ _LONGEST_REDUCTION = 2048
 
 def run(batch: Batch) -> Sequence[Array]:
     """Run the batch item by item, so that each takes only its own branches and stays in cache."""
+    inputs, outputs = batch.program.in_avals, batch.program.out_avals
 
     def run_all(zero: Array, *stacks: Array) -> Sequence[Array]:
-        def run_item(item: Array, outputs: list[Array]) -> list[Array]:
-            positions = [batch.position(item, arg) for arg in batch.args]
-            results = jaxpr_as_fun(batch.program)(*map(read, stacks, positions))
-            return [write(*pair, item) for pair in zip(outputs, results, strict=True)]
+        def run_item(item: Array, stored: list[Array]) -> list[Array]:
+            sources = [stored[i] if batch.in_place(i) else x for i, x in enumerate(stacks)]
+            args = [
+                read(sources[i], batch.position(item, i)).reshape(aval.shape)
+                for i, aval in enumerate(inputs)
+            ]
+            results = jaxpr_as_fun(batch.program)(*args)
+            return [write(*pair, item) for pair in zip(stored, results, strict=True)]
 
         # XLA aborts on a whole function with an unused argument. It cannot tell that `zero` is 0,
         # so this makes the loop depend on them all.
-        first = zero * jnp.stack([stack.ravel()[0] != 0 for stack in stacks]).sum(dtype=jnp.int32)
-        blanks = [jnp.zeros((batch.size, *x.shape), x.dtype) for x in batch.program.out_avals]
-        return lax.fori_loop(first, jnp.int32(batch.size), run_item, blanks)
+        first = zero * jnp.stack([stack[0, 0] != 0 for stack in stacks]).sum(dtype=jnp.int32)
+        stored = [
+            stacks[i] if batch.in_place(i) else jnp.zeros((batch.size, aval.size), aval.dtype)
+            for i, aval in enumerate(outputs)
+        ]
+        return lax.fori_loop(first, jnp.int32(batch.size), run_item, stored)
 
     function = _compile_whole(run_all) if _is_self_contained(batch) else run_all
-    # The barrier also keeps rounding the same whether or not the caller's settings are constants.
-    operands = lax.optimization_barrier((jnp.int32(0), *map(batch.stacked, batch.args)))
+    # The barrier also keeps the caller's constants from changing how the program rounds.
+    operands = lax.optimization_barrier((jnp.int32(0), *map(batch.stacked, range(len(inputs)))))
     return batch.unstacked(function(*operands))
 
 

@@ -11,13 +11,11 @@ import numpy as np
 from jax import Array, lax
 
 from jaxmarl_minimax.kernels import scalarize
-from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
-from jaxmarl_minimax.kernels.indexing import read, write
+from jaxmarl_minimax.kernels.batch import SMALL, Batch, run_in_lockstep
 from jaxmarl_minimax.kernels.scalarize import Table, in_registers
 
 _WARP, _BLOCK = 32, 128
 _WARPS_TO_FILL = 1024  # about two for each of an H100's 528 schedulers
-_SMALL = 16  # arguments up to this size are kept in registers
 
 
 def run(batch: Batch) -> Sequence[Array]:
@@ -41,11 +39,9 @@ def has_threads() -> bool:
 def run_item(batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[Any]) -> None:
     """One thread's work, on references to what `buffers` lays out."""
     args: list[scalarize.Value] = []
-    for i, (arg, aval) in enumerate(zip(batch.args, batch.program.in_avals, strict=True)):
-        in_place = i < len(fresh) and fresh[i] is None
-        row = item if in_place else batch.position(item, arg)
-        table = _table(inputs[i], row, aval, writable=in_place)
-        args.append(table if aval.size > _SMALL else in_registers(table))
+    for i, aval in enumerate(batch.program.in_avals):
+        table = _table(inputs[i], batch.position(item, i), aval, writable=batch.in_place(i))
+        args.append(table if aval.size > SMALL else in_registers(table))
 
     pending = []
     for i, result in enumerate(scalarize.evaluate(batch.program, *args)):
@@ -58,19 +54,12 @@ def run_item(batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[A
 
 
 def buffers(batch: Batch) -> tuple[list[Any], list[jax.ShapeDtypeStruct | None]]:
-    """The inputs as `[item, element]`, and the shapes of the outputs.
-
-    Where output i is a table of input i's shape, it is None: input i is a reference, which is
-    updated in place.
-    """
-    before, after = batch.program.in_avals, batch.program.out_avals
-    inputs = [_stored(x.reshape(-1, aval.size)) for x, aval in zip(batch.args, before, strict=True)]
+    """The stacked inputs, and the outputs' shapes. An output is None if it is made in place."""
+    inputs = [_stored(batch.stacked(i)) for i in range(len(batch.args))]
     fresh: list[jax.ShapeDtypeStruct | None] = []
-    for i, aval in enumerate(after):
-        alike = [(x.shape, x.dtype) for x in before[i : i + 1]] == [(aval.shape, aval.dtype)]
-        if alike and aval.size > _SMALL:
-            table = jnp.broadcast_to(batch.args[i], batch.shape + aval.shape)
-            inputs[i] = jax.new_ref(_unshared(_stored(table.reshape(batch.size, -1)), i))
+    for i, aval in enumerate(batch.program.out_avals):
+        if batch.in_place(i):
+            inputs[i] = jax.new_ref(_fenced(inputs[i]))
             fresh.append(None)
         else:
             dtype = _stored(np.zeros((), aval.dtype)).dtype
@@ -81,7 +70,7 @@ def buffers(batch: Batch) -> tuple[list[Any], list[jax.ShapeDtypeStruct | None]]
 def results(batch: Batch, inputs: Sequence[Any], fresh: Sequence[Array | None]) -> Sequence[Array]:
     """The batch's outputs, once every item has run."""
     stored = [jax.freeze(inputs[i]) if x is None else x for i, x in enumerate(fresh)]
-    pairs = zip(stored, batch.program.out_avals, strict=True)
+    pairs = zip(_fenced(stored), batch.program.out_avals, strict=True)
     return batch.unstacked([x.astype(aval.dtype) for x, aval in pairs])
 
 
@@ -121,14 +110,9 @@ def _launch(batch: Batch) -> Sequence[Array]:
     return results(batch, inputs, fresh)
 
 
-def _unshared(table: Array, tag: int) -> Array:
-    """`table` in a buffer of its own.
-
-    XLA merges equal arrays, such as two players' tables of zeros, and inside a loop it then lets a
-    kernel write both to one buffer. A write that it cannot see through keeps them apart.
-    """
-    never = lax.optimization_barrier(jnp.bool(False))
-    return write(table, jnp.where(never, tag, read(table, 0, 0)), 0, 0)
+def _fenced(arrays: Any) -> Any:
+    """Unfenced, XLA fuses a kernel with an outer loop's slices, and loses its in-place writes."""
+    return lax.optimization_barrier(arrays)
 
 
 def _same_memory(result: scalarize.Value, arg: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Float, Int, Key
 
 from jaxmarl_minimax.kernels import read
 from jaxmarl_minimax.learners.player import Seat, Transition, uniform
@@ -16,7 +16,7 @@ class FixedPlayer:
 
     prob: Float[Array, "S A"] | None
 
-    def init(self, stream: UInt32[Array, "2"], seat: Seat) -> None:
+    def init(self, key: Key[Array, ""], seat: Seat) -> None:
         return None
 
     def behaviour(

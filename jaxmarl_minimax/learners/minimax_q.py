@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Float, Int, Key
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.kernels import kernel, read, write
-from jaxmarl_minimax.kernels.philox import philox
+from jaxmarl_minimax.kernels import read, write
 from jaxmarl_minimax.learners.player import Seat, Transition, uniform
 from jaxmarl_minimax.learners.schedules import (
     ByVisits,
@@ -61,10 +61,15 @@ class MinimaxQ:
         checks.check_number("initial_value", self.initial_value)
         checks.check_number("initial_noise", self.initial_noise, 0)
 
-    def init(self, stream: UInt32[Array, "2"], seat: Seat) -> Tables:
+    def init(self, key: Key[Array, ""], seat: Seat) -> Tables:
         shape = (*seat.legal.shape, seat.other_legal.shape[1])
+        noise = lax.cond(
+            self.initial_noise > 0,
+            lambda: self.initial_noise * jax.random.uniform(key, shape),
+            lambda: jnp.zeros(shape),
+        )
         return Tables(
-            q=self.initial_value + self.initial_noise * _noise(stream, jnp.zeros(shape)),
+            q=self.initial_value + noise,
             visits=jnp.zeros(shape, jnp.int32),
             values=jnp.full(shape[0], self.initial_value, float),
             policy=uniform(seat.legal),
@@ -114,10 +119,3 @@ class MinimaxQ:
 
     def values(self, tables: Tables) -> Float[Array, "S"]:
         return tables.values
-
-
-@kernel
-def _noise(stream: UInt32[Array, "2"], like: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Uniform on [0, 1)."""
-    bits = philox(stream, jnp.arange(like.size).reshape(like.shape))[0]
-    return (bits >> 8).astype(like.dtype) / 2**24

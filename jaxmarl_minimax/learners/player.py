@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax.kernels import read
 from jaxmarl_minimax.learners.schedules import Clock
@@ -46,8 +46,8 @@ class Transition(NamedTuple):
 class Player(Protocol):
     """A pytree of settings. What it knows is kept apart, in the tables that `init` returns."""
 
-    def init(self, stream: UInt32[Array, "2"], seat: Seat) -> Any:
-        """Its tables before play. `stream` is its own key for `philox`."""
+    def init(self, key: Key[Array, ""], seat: Seat) -> Any:
+        """Its tables before play."""
 
     def behaviour(
         self, tables: Any, seat: Seat, state: Int[Array, ""], clock: Clock

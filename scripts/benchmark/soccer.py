@@ -1,7 +1,6 @@
 """Littman's soccer run through the command line, taking turns with the reference command."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -36,10 +35,8 @@ def measure(args):
 
 
 def _run(command, cores):
-    def pin():
-        os.sched_setaffinity(0, cores)
-
-    done = subprocess.run(command, shell=True, capture_output=True, text=True, preexec_fn=pin)
+    pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), "sh", "-c", command]
+    done = subprocess.run(pinned, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{command} failed:\n{done.stderr}")
     return done.stdout

@@ -135,7 +135,16 @@ def test_the_gpu_trains_as_the_cpu_does(seeds):
 
 @needs_gpu
 @pytest.mark.parametrize(("states", "points"), [(1, 5), (20, 1)])
-def test_two_players_equal_tables_stay_apart_inside_a_loop(states, points):
+def test_updates_in_place_survive_an_outer_loop(states, points):
     experiment = jm.Experiment(random_game(0, states, 2, 2))
     train = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 300, points=points))
     assert_gpu_matches_cpu(functools.partial(lax.map, train), np.arange(1536).reshape(3, 512))
+
+
+def test_a_kernel_leaves_the_slices_that_it_is_given_as_they_were():
+    tables = np.arange(3 * 512 * 64, dtype=np.float32).reshape(3, 512, 64)
+    mark = jax.vmap(kernel(lambda table: write(table, -1, 5)))
+    given = jnp.asarray(tables)
+    marked = jax.jit(functools.partial(lax.map, mark))(given)
+    np.testing.assert_array_equal(given, tables)
+    np.testing.assert_array_equal(marked, np.where(np.arange(64) == 5, -1, tables))

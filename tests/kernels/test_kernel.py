@@ -81,8 +81,8 @@ def test_training_is_one_native_loop_that_copies_no_table(actions, illegal, oppo
         )
         program = jax.jit(lambda x: jm.train(jax.random.key(0), x, 100).row).lower(experiment)
         computations = program.compile().as_text().split("\n\n")
-    assert any(re.search(r"\[1,777,.*\) call\(.*xla_cpu_small_call", x) for x in computations)
-    updates = rf"= s32\[777,{actions},{actions}\]\S* fusion\("
+    assert any(re.search(r"\[1,777\].*\) call\(.*xla_cpu_small_call", x) for x in computations)
+    updates = rf"update-slice\S* = s32\[777,{actions},{actions}\]\S* fusion\("
     (step,) = [x for x in computations if re.search(updates, x) and " conditional(" in x]
     assert not re.findall(r"\[777\S* copy\(.*", step)
 

@@ -22,8 +22,8 @@ class Recorded:
 
     learner: Any
 
-    def init(self, stream, seat):
-        return self.learner.init(stream, seat), jnp.zeros((RECORDED, 7 + seat.legal.shape[1]))
+    def init(self, key, seat):
+        return self.learner.init(key, seat), jnp.zeros((RECORDED, 7 + seat.legal.shape[1]))
 
     def behaviour(self, tables, *situation):
         return self.learner.behaviour(tables[0], *situation)
@@ -124,7 +124,7 @@ def test_the_classic_preset_starts_as_published_and_mixes_evenly():
     assert not runs.metrics["value"][:, 0].any()
     assert abs(runs.row - 0.5).mean() < 0.02
     first = jax.vmap(experiment.learner.init, (0, None))(
-        jax.random.bits(jax.random.key(0), (2000, 2)), experiment.seats[0]
+        jax.random.split(jax.random.key(0), 2000), experiment.seats[0]
     )
     np.testing.assert_allclose(
         np.quantile(first.q, [0, 0.25, 0.5, 1]), [0, 0.25, 0.5, 1], atol=0.02
