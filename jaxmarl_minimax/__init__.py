@@ -8,14 +8,18 @@ _HOMES = {
     "ByVisits": "learners.schedules",
     "Experiment": "experiment",
     "Geometric": "learners.schedules",
+    "JointActionLearner": "learners.rivals",
     "Linear": "learners.schedules",
     "MarkovGame": "envs.markov_game",
     "MinimaxQ": "learners.minimax_q",
+    "QLearning": "learners.rivals",
     "Result": "sweeps.result",
+    "WolfPHC": "learners.rivals",
     "best_response": "solvers.response",
     "exploitability": "solvers.response",
     "load": "sweeps.folder",
     "make": "envs.catalogue",
+    "match": "solvers.match",
     "preset": "presets",
     "solve_game": "solvers.shapley",
     "solve_matrix": "solvers.matrix",
@@ -29,10 +33,14 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.envs.markov_game import MarkovGame as MarkovGame
     from jaxmarl_minimax.experiment import Experiment as Experiment
     from jaxmarl_minimax.learners.minimax_q import MinimaxQ as MinimaxQ
+    from jaxmarl_minimax.learners.rivals import JointActionLearner as JointActionLearner
+    from jaxmarl_minimax.learners.rivals import QLearning as QLearning
+    from jaxmarl_minimax.learners.rivals import WolfPHC as WolfPHC
     from jaxmarl_minimax.learners.schedules import ByVisits as ByVisits
     from jaxmarl_minimax.learners.schedules import Geometric as Geometric
     from jaxmarl_minimax.learners.schedules import Linear as Linear
     from jaxmarl_minimax.presets import preset as preset
+    from jaxmarl_minimax.solvers.match import match as match
     from jaxmarl_minimax.solvers.matrix import solve_matrix as solve_matrix
     from jaxmarl_minimax.solvers.response import best_response as best_response
     from jaxmarl_minimax.solvers.response import exploitability as exploitability

@@ -33,7 +33,7 @@ class Context(NamedTuple):
     solution: GameSolution
 
 
-class Match(NamedTuple):
+class Play(NamedTuple):
     """What a step changes. `state` is -1 between games."""
 
     tables: Any
@@ -44,7 +44,7 @@ class Match(NamedTuple):
 class Run(NamedTuple):
     """One seed. `worst_case` holds the last evaluation's values, from which the next one starts."""
 
-    match: Match
+    play: Play
     stream: UInt32[Array, "2"]
     worst_case: Float[Array, "S"]
 
@@ -103,23 +103,23 @@ class Experiment:
         return {"start_policy": ("action",), "opponent_start_policy": ("opponent_action",)}
 
     def prepare(self) -> Context:
+        if self.env.reward.dtype.itemsize > jnp.result_type(float).itemsize:
+            raise ValueError("this game is float64: train it inside jax.enable_x64(True) too")
         return Context(Simulator.of(self.env), solve_game(self.env))
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
         play_key, row_key, col_key = jax.random.split(key, 3)
         (row, col), (row_seat, col_seat) = self.players, self.seats
-        match = Match(row.init(row_key, row_seat), col.init(col_key, col_seat), jnp.int32(-1))
-        return Run(match, jax.random.key_data(play_key)[:2], context.solution.values)
+        play = Play(row.init(row_key, row_seat), col.init(col_key, col_seat), jnp.int32(-1))
+        return Run(play, jax.random.key_data(play_key)[:2], context.solution.values)
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
         """Play from `clock.step` to `stop`. How a run is cut into calls does not change it."""
-        return run._replace(
-            match=_play(run.match, run.stream, self, context.simulator, clock, stop)
-        )
+        return run._replace(play=_play(run.play, run.stream, self, context.simulator, clock, stop))
 
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
         game, exact = self.env, context.solution
-        policies, values = self.policies(run), self.learner.values(run.match.tables)
+        policies, values = self.policies(run), self.learner.values(run.play.tables)
         response = best_response(
             game, policies["row"], start=run.worst_case, tolerance=_CURVE_TOLERANCE
         )
@@ -135,25 +135,25 @@ class Experiment:
     def policies(self, run: Run) -> dict[str, Array]:
         (row, col), (row_seat, col_seat) = self.players, self.seats
         return {
-            "row": row.policy(run.match.tables, row_seat),
-            "col": col.policy(run.match.opponent_tables, col_seat),
+            "row": row.policy(run.play.tables, row_seat),
+            "col": col.policy(run.play.opponent_tables, col_seat),
         }
 
 
 @kernel
 def _play(
-    match: Match,
+    play: Play,
     stream: UInt32[Array, "2"],
     experiment: Experiment,
     simulator: Simulator,
     start: Clock,
     stop: Int[Array, ""],
-) -> Match:
+) -> Play:
     (row, col), (row_seat, col_seat) = experiment.players, experiment.seats
     restart_below = jnp.int32(experiment.restart * 2**30)
 
-    def take_step(step: Array, bits: Words, match: Match) -> Match:
-        row_tables, col_tables, state = match
+    def take_step(step: Array, bits: Words, play: Play) -> Play:
+        row_tables, col_tables, state = play
         clock = Clock(step, start.steps)
         state = lax.cond(
             state < 0,
@@ -167,13 +167,13 @@ def _play(
         discount = jnp.where(terminated, 0, experiment.env.discount)
         seen_by_row = Transition(state, a, b, reward, discount, successor)
         seen_by_col = Transition(state, b, a, -reward, discount, successor)
-        return Match(
+        return Play(
             row.update(row_tables, row_seat, seen_by_row, clock),
             col.update(col_tables, col_seat, seen_by_col, clock),
             jnp.where(terminated | truncated, -1, successor),
         )
 
-    return random_loop(stream, jnp.int32(start.step), stop, take_step, match)
+    return random_loop(stream, jnp.int32(start.step), stop, take_step, play)
 
 
 def _player(opponent: Any, game: MarkovGame) -> Player | None:

@@ -59,7 +59,14 @@ def train(
         >>> train(jax.random.key(0), experiment, steps=1000).row.tolist()
         [[0.25, 0.75]]
     """
+    check_experiment(experiment)
     return _train(key, experiment, evaluation_steps(steps, points))
+
+
+def check_experiment(experiment: Any) -> None:
+    if not hasattr(experiment, "advance"):
+        kind = type(experiment).__name__
+        raise ValueError(f"experiment must be an Experiment(game, learner), not a {kind}")
 
 
 def evaluation_steps(steps: int, points: int | Sequence[int]) -> Int[np.ndarray, "P"]:
@@ -88,5 +95,5 @@ def _train(key: Array, experiment: Experiment, stops: Int[Array, "P"]) -> Traini
 
     starts = jnp.pad(stops[:-1], (1, 0))
     run, metrics = lax.scan(reach_point, experiment.init(context, key), (starts, stops))
-    policies, (tables, opponent_tables, _) = experiment.policies(run), run.match
+    policies, (tables, opponent_tables, _) = experiment.policies(run), run.play
     return Training(stops, metrics, policies["row"], policies["col"], tables, opponent_tables)

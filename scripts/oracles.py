@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.optimize import linprog
 
-import jaxmarl_minimax as jm
-
 
 def highs(payoff):
     """A matrix game's value: the largest v such that some distribution x has x @ payoff >= v."""
@@ -35,23 +33,3 @@ def shapley_step(game, values):
         action_values(game, values), np.array(game.row_legal), np.array(game.col_legal), strict=True
     )
     return np.array([highs(q[rows][:, cols]) for q, rows, cols in states])
-
-
-def random_game(seed, states, rows, cols, *, outcomes=3, illegal=0.0, discount=0.9):
-    """Uniform rewards and successors. One outcome in twenty ends the game."""
-    rng, shape = np.random.default_rng(seed), (states, rows, cols, outcomes)
-
-    def legal(actions):
-        draws = rng.random((states, actions))
-        return (draws >= illegal) | (draws == draws.max(1, keepdims=True))
-
-    return jm.MarkovGame(
-        reward=rng.uniform(-1, 1, shape),
-        successor=rng.integers(states, size=shape),
-        prob=rng.dirichlet(np.ones(outcomes), shape[:-1]),
-        terminal=rng.random(shape) < 0.05,
-        row_legal=legal(rows),
-        col_legal=legal(cols),
-        initial=rng.dirichlet(np.ones(states)),
-        discount=discount,
-    )

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -86,6 +87,29 @@ def test_the_demo_draws_its_figures_beside_an_earlier_ones(run, tmp_path):
     assert (tmp_path / "demo/soccer.png").read_text() == "earlier"
     for name in ("pennies", "soccer"):
         assert matplotlib.image.imread(tmp_path / f"demo-2/{name}.png").std() > 0.05
+
+
+def test_littman_matches_the_paper_where_it_should(run):
+    report = json.loads(run("littman --seeds 4 --json")[1])
+    won = report["percent_won"]
+    assert all(scores["random"] > 98.5 for scores in won.values())
+    assert max(won["QR"]["challenger"], won["QQ"]["challenger"]) < 5 < 25 < won["MM"]["challenger"]
+    assert report["games"]["QR"]["random"] == pytest.approx(11_300, rel=0.03)
+    assert re.search(r"exploitability( +0\.\d+ \(0\.\d+-0\.\d+\)){4}", run("littman --seeds 4")[1])
+
+
+def test_every_listed_default_can_be_typed_back(run):
+    listed = json.loads(run("list --json")[1])
+    assert listed["games"]["soccer"] == {"rows": 4, "cols": 5, "discount": 0.9}
+    line = next(line for line in run("list")[1].splitlines() if "joint-action" in line)
+    name, *settings = line.split()
+    changes = " ".join(f"--set 'learner.{setting}'" for setting in settings)
+    assert run(f"train blotto --learner {name} --seeds 1 --steps 10 {changes}")[0] == 0
+
+
+def test_solve_warns_of_policies_that_may_stall(run):
+    _, output, errors = run("solve soccer --discount 1 --set env.rows=2 --set env.cols=2 --json")
+    assert (json.loads(output)["gap"] > 1e-6) == ("warning" in errors)
 
 
 def test_the_module_runs_as_a_command():

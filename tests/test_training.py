@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.training import evaluation_steps
-from scripts.oracles import random_game
 
 KEY = jax.random.key(0)
 
@@ -59,6 +59,8 @@ def test_there_are_21_points_or_one_for_every_step(steps):
         (lambda x: jm.train(KEY, x, 2**31), "steps must be a whole number"),
         (lambda x: jax.jit(jm.train)(KEY, x, 5), "steps must be static"),
         (lambda x: jm.train(KEY, x, 5, points=[6]), "a step from 0 to 5"),
+        (lambda x: jm.train(KEY, x.env, 5), "must be an Experiment"),
+        (lambda x: jm.solve_game([[1, 2]]), "must be a MarkovGame"),
         (lambda x: jm.Experiment("soccer"), "env must be a MarkovGame"),
         (lambda x: jm.Experiment(x.env, jm.MinimaxQ), "learner must be"),
         (lambda x: jm.Experiment(x.env, opponent="randm"), "did you mean 'random'"),

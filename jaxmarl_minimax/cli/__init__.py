@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from jaxmarl_minimax.cli.catalogue import catalogue
 from jaxmarl_minimax.cli.demo import demo
+from jaxmarl_minimax.cli.littman import littman
 from jaxmarl_minimax.cli.solve import solve
 from jaxmarl_minimax.cli.train import train
 
@@ -15,8 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, solve, train):
+for command in (demo, solve, train, littman):
     app.command()(command)
+app.command("list")(catalogue)
 
 
 def main() -> None:

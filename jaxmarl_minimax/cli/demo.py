@@ -26,7 +26,7 @@ def demo(
     pennies = jm.sweep(jm.preset("classic", "matching-pennies"), seeds=4096, steps=100, points=101)
     soccer = {
         label: jm.sweep(jm.preset(name, "soccer"), seeds=32, steps=1_000_000, points=41)
-        for label, name in (("Default settings", "default"), ("Littman (1994)", "littman"))
+        for label, name in (("Default settings", "default"), ("Littman's settings", "littman"))
     }
     with figure(folder / "pennies.png", folder / "pennies.pdf", size=(6.8, 2.5)) as drawing:
         draw_pennies(drawing, pennies)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-Game = Annotated[str, typer.Argument(help="matching-pennies, rock-paper-scissors or soccer.")]
+Game = Annotated[str, typer.Argument(help="A name from `list`, such as soccer.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Settings = Annotated[
     list[str] | None,
@@ -33,8 +33,18 @@ def take_game_options(settings: dict[str, Any]) -> dict[str, Any]:
     return {path.removeprefix("env."): settings.pop(path) for path in paths}
 
 
+def spell(value: Any) -> str:
+    """A setting as `--set` would take it."""
+    from jaxmarl_minimax.learners.schedules import SCHEDULES
+
+    for name, schedule in SCHEDULES.items():
+        if isinstance(value, schedule):
+            return f"{name}({','.join(map(str, vars(value).values()))})"
+    return "auto" if value is None else str(value).lower()
+
+
 def _parse_value(path: str, text: str) -> Any:
-    """A number, true, false, or a schedule such as `linear(1, 0.1)`."""
+    """A number, true, false, auto, or a schedule such as `linear(1, 0.1)`."""
     from jaxmarl_minimax import checks
     from jaxmarl_minimax.learners.schedules import SCHEDULES
 
@@ -46,6 +56,8 @@ def _parse_value(path: str, text: str) -> Any:
         return schedule(*(_parse_value(path, number.strip()) for number in numbers))
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
+    if text == "auto":
+        return None
     try:
         number = float(text)
     except ValueError:

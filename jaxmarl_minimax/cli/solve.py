@@ -1,5 +1,6 @@
 """`jaxmarl-minimax solve`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -37,6 +38,12 @@ def solve(
         upper = jm.best_response(tables, solution.col, start=solution.values, player="col").value
         gap, start = abs(float(upper - lower)), int(tables.initial.argmax())
 
+    if not gap <= 1e-6 * max(abs(solution.values).max(), 1):
+        print(
+            "warning: the values have converged, but these policies are not shown to be optimal."
+            " At discount 1 they may stall for ever; try --discount 0.999",
+            file=sys.stderr,
+        )
     if json:
         fields = "value", "values", "row", "col", "iterations"
         print_json({"gap": gap, **{name: getattr(solution, name).tolist() for name in fields}})

@@ -13,12 +13,12 @@ from jaxmarl_minimax.cli.output import print_json, print_table
 if TYPE_CHECKING:
     from jaxmarl_minimax.experiment import Experiment
 
-_LEARNERS = ["minimax-q"]
-
 
 def train(
     game: options.Game,
-    learner: Annotated[str, typer.Option(help="The row player: minimax-q.")] = "minimax-q",
+    learner: Annotated[
+        str, typer.Option(help="minimax-q, q-learning, joint-action or wolf-phc.")
+    ] = "minimax-q",
     opponent: Annotated[str, typer.Option(help="self, random, or a learner.")] = "self",
     preset: Annotated[str, typer.Option(help="default, classic or littman.")] = "default",
     seeds: Annotated[int, typer.Option(help="How many runs.")] = 32,
@@ -70,14 +70,10 @@ def _experiment(
     from jaxmarl_minimax.envs.catalogue import options_of
     from jaxmarl_minimax.sweeps.settings import change
 
-    checks.check_choice("learner", learner, _LEARNERS)
-    checks.check_choice("opponent", opponent, ["self", "random", *_LEARNERS])
     game_options = options.take_game_options(settings)
     for option in game_options:
         checks.check_choice(f"{game} option", option, options_of(game))
-    experiment = jm.preset(preset, game, **game_options)
-    rival = experiment.learner if opponent in _LEARNERS else opponent
-    experiment = jm.Experiment(experiment.env, experiment.learner, rival, experiment.restart)
+    experiment = jm.preset(preset, game, learner=learner, opponent=opponent, **game_options)
     for path, value in settings.items():
         experiment = change(experiment, path, value)
     return experiment

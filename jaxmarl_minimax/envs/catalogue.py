@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.envs import standard_games
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.soccer import soccer
 
@@ -15,6 +16,11 @@ GAMES: dict[str, Callable[..., MarkovGame]] = {
         MarkovGame.from_matrix, [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
     ),
     "soccer": soccer,
+    "big-match": standard_games.big_match,
+    "blotto": standard_games.blotto,
+    "goofspiel": standard_games.goofspiel,
+    "oshi-zumo": standard_games.oshi_zumo,
+    "random": standard_games.random_game,
 }
 
 

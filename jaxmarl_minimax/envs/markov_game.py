@@ -127,6 +127,13 @@ class MarkovGame:
         """A checked copy with some fields changed."""
         return dataclasses.replace(self, **changes)
 
+    def mirrored(self) -> Self:
+        """The same game from the other side: the column player takes the rows, and maximises."""
+        names = "reward", "successor", "prob", "terminal"
+        tables = {name: getattr(self, name).swapaxes(1, 2) for name in names}
+        tables["reward"] *= -1
+        return self.replace(**tables, row_legal=self.col_legal, col_legal=self.row_legal)
+
     def __repr__(self) -> str:
         return f"MarkovGame([S, A, B, K]={np.shape(self.reward)}, discount={self.discount!s})"
 

@@ -29,10 +29,10 @@ def soccer(rows: int = 4, cols: int = 5, discount: ArrayLike = 0.9) -> MarkovGam
     row, col = row + down, col + right
     on_pitch = (row >= 0) & (row < rows) & (col >= 0) & (col < cols)
     destination = np.where(on_pitch, row * cols + col, np.arange(cells)[:, None])
-    in_goal_mouth = (row >= rows // 4) & (row < rows - rows // 4)
+    in_goal_mouth = np.isin(row, goal_rows(rows))
     scores = in_goal_mouth & (col == -1), in_goal_mouth & (col == cols)
 
-    a, b, carrier = np.nonzero(np.dstack([~np.eye(cells, dtype=bool)] * 2))
+    a, b, carrier = positions(cells)
     actions = np.arange(len(MOVES))[:, None], np.arange(len(MOVES))
     rewards, successors = [], []
     for order in ((0, 1), (1, 0)):
@@ -55,3 +55,12 @@ def soccer(rows: int = 4, cols: int = 5, discount: ArrayLike = 0.9) -> MarkovGam
     return MarkovGame(
         reward, np.stack(successors, -1), prob, reward != 0, initial=initial, discount=discount
     )
+
+
+def positions(cells: int) -> tuple[Int[np.ndarray, "S"], ...]:
+    """Each state's cell of A, cell of B, and who has the ball: 0 for A."""
+    return np.nonzero(np.dstack([~np.eye(cells, dtype=bool)] * 2))
+
+
+def goal_rows(rows: int) -> range:
+    return range(rows // 4, rows - rows // 4)

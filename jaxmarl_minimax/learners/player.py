@@ -25,10 +25,12 @@ class Seat:
         """Both sides' legal actions, or None in a game that has no illegal ones."""
         return (read(self.legal, state), read(self.other_legal, state)) if self.masked else None
 
+    def legal_in(self, state: Int[Array, ""]) -> Bool[Array, "A"]:
+        return read(self.legal, state) if self.masked else jnp.ones(self.legal.shape[1], bool)
+
     def uniform(self, state: Int[Array, ""]) -> Float[Array, "A"]:
         """Equal odds on each legal action."""
-        masks, actions = self.masks(state), self.legal.shape[1]
-        return uniform(jnp.ones(actions, bool) if masks is None else masks[0], self.discount.dtype)
+        return uniform(self.legal_in(state), self.discount.dtype)
 
 
 class Transition(NamedTuple):

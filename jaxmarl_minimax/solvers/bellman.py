@@ -1,16 +1,20 @@
 """What Shapley's iteration and best responses share. All of it runs in a kernel's float64."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import ArrayLike, Bool, Float, Int
+from jaxtyping import ArrayLike, Bool, Float, Int, Shaped
+
+from jaxmarl_minimax.kernels import kernel
 
 Values = Float[Array, "S"]
+Search = TypeVar("Search")
 
 MAX_ITERATIONS = 100_000
 _UNDISCOUNTED_HORIZON = 1000
+_ROUNDING = 1e-14
 
 
 class Game(Protocol):
@@ -45,20 +49,30 @@ class Backup(NamedTuple):
     successor: Int[Array, "K *actions S"]
 
     @classmethod
-    def of(cls, game: Game) -> "Backup":
-        """The game's own, with actions `[A, B]`."""
+    def of(cls, game: Game, reward: Shaped[Array, "S A B K"]) -> "Backup":
+        """The game's own, with actions `[A, B]`, paying `reward`."""
         legal = game.row_legal[:, :, None, None] & game.col_legal[:, None, :, None]
         prob = jnp.where(legal, normalised(game.prob), 0)
         weight = jnp.where(game.terminal, 0, prob * game.discount)
         successor = jnp.where(weight > 0, game.successor, 0)
-        reward = jnp.moveaxis((prob * game.reward).sum(-1), 0, -1)
+        reward = jnp.moveaxis((prob * reward).sum(-1), 0, -1)
         return cls(reward, weight.swapaxes(0, -1), successor.swapaxes(0, -1))
+
+    def played(self, row: Float[Array, "S A"], col: Float[Array, "S B"]) -> "Backup":
+        """The map from state values to state values, once both policies are fixed."""
+        odds, outcomes = normalised(row).T[:, None] * normalised(col).T[None], (-1, len(row))
+        weight = (odds[None] * self.weight).reshape(outcomes)
+        return Backup((odds * self.reward).sum((0, 1)), weight, self.successor.reshape(outcomes))
 
     def __call__(self, values: Values) -> Float[Array, "*actions S"]:
         following = values.at[self.successor].get(
             mode="promise_in_bounds", wrap_negative_indices=False
         )
         return self.reward + (self.weight * following).sum(0)
+
+
+# A kernel of its own, so that a batch of policies shares the work.
+shared_backup = kernel(Backup.of)
 
 
 class FixedPoint(NamedTuple):
@@ -71,33 +85,45 @@ class FixedPoint(NamedTuple):
 
 
 def iterate(
-    improve: Callable[[Values], tuple[Values, Float[Array, ""]]],
-    start: Values,
+    improve: Callable[[Search, Int[Array, ""]], tuple[Search, Values, Float[Array, ""]]],
+    start: Search,
     backup: Backup,
     discount: Float[Array, ""],
     tolerance: ArrayLike,
     max_iterations: ArrayLike,
-) -> FixedPoint:
-    """Repeat `improve`, which gives the next values and the Bellman residual of those it was given.
+) -> tuple[Search, FixedPoint]:
+    """Repeat `improve(search, iteration)`, which gives the next search, values and their residual.
 
     Below discount 1, no value is further from the truth than `residual / (1 - discount)`. That
-    bound must fall below `tolerance` times the largest value or expected reward.
+    bound must fall below `tolerance` times the largest value, or the residual to float64's noise.
     """
     horizon = jnp.where(discount < 1, 1 / (1 - jnp.float64(discount)), _UNDISCOUNTED_HORIZON)
     largest_reward = jnp.abs(backup.reward).max()
 
-    def step(point: FixedPoint) -> FixedPoint:
-        values, residual = improve(point.values)
-        scale = jnp.maximum(jnp.abs(point.values).max(), largest_reward)
-        converged = jnp.isfinite(scale) & (residual * horizon <= tolerance * scale)
-        return FixedPoint(values, residual, point.iterations + 1, converged)
+    def step(loop: tuple[Search, FixedPoint]) -> tuple[Search, FixedPoint]:
+        search, values, residual = improve(loop[0], loop[1].iterations)
+        scale = jnp.abs(values).max()
+        noise = _ROUNDING * jnp.maximum(scale, largest_reward)
+        settled = residual <= jnp.maximum(tolerance * scale / horizon, noise)
+        converged = jnp.isfinite(noise) & settled
+        return search, FixedPoint(values, residual, loop[1].iterations + 1, converged)
 
-    def unsettled(point: FixedPoint) -> Array:
+    def unsettled(loop: tuple[Search, FixedPoint]) -> Array:
+        _, point = loop
         return ~point.converged & (point.iterations < max_iterations) & ~jnp.isnan(point.residual)
 
-    first = FixedPoint(start, jnp.float64(jnp.inf), jnp.int32(0), jnp.bool(False))
-    last = lax.while_loop(unsettled, step, first)
-    return last._replace(values=jnp.where(last.converged, last.values, jnp.nan))
+    zeros = jnp.zeros(backup.reward.shape[-1], jnp.float64)
+    first = FixedPoint(zeros, jnp.float64(jnp.inf), jnp.int32(0), jnp.bool(False))
+    search, last = lax.while_loop(unsettled, step, (start, first))
+    return search, last._replace(values=jnp.where(last.converged, last.values, jnp.nan))
+
+
+def check_game(game: Game) -> None:
+    if not hasattr(game, "successor"):
+        raise ValueError(
+            "game must be a MarkovGame, from make(name) or MarkovGame.from_matrix(payoff),"
+            f" not a {type(game).__name__}"
+        )
 
 
 def default_tolerance(game: Game) -> float:

@@ -1,5 +1,6 @@
 """Zero-sum matrix games."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,9 +35,14 @@ def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
     matrix = payoff if isinstance(payoff, Array) else checks.real_array("payoff", payoff)
     if matrix.ndim < 2 or 0 in matrix.shape[-2:]:
         raise ValueError(f"payoff must have shape [..., m, n] with m, n >= 1, not {matrix.shape}")
-    if matrix.dtype not in (np.float32, np.float64):
-        matrix = jnp.asarray(checks.real_array("payoff", matrix), float)
-    return _solve_batch(matrix)
+    if matrix.dtype in (np.float32, np.float64):
+        return _solve_batch(matrix)
+    if not jnp.issubdtype(matrix.dtype, jnp.integer):
+        return _solve_batch(jnp.asarray(checks.real_array("payoff", matrix), float))
+    # Integers far from zero would lose their differences on the way to float32.
+    offset = matrix.min((-2, -1)).clip(0) + matrix.max((-2, -1)).clip(None, 0)
+    solution = _solve_batch(jnp.asarray(matrix - offset[..., None, None], float))
+    return dataclasses.replace(solution, value=solution.value + jnp.asarray(offset, float))
 
 
 def solve_one(payoff: Float[Array, "m n"]) -> MatrixSolution:

@@ -57,6 +57,7 @@ def best_response(
         tolerance: As for `solve_game`.
         max_iterations: As for `solve_game`.
     """
+    bellman.check_game(game)
     checks.check_choice("player", player, ["row", "col"])
     policy = as_policy("policy", policy, game.row_legal if player == "row" else game.col_legal)
     start = jnp.zeros_like(game.initial) if start is None else start
@@ -113,7 +114,7 @@ def as_policy(
 def _best_responses(
     game: Game, policy: Array, start: Values, tolerance: Array, max_iterations: Array, player: Side
 ) -> Response:
-    joint, legal, sign = _backup_of(game), game.col_legal, 1
+    joint, legal, sign = bellman.shared_backup(game, game.reward), game.col_legal, 1
     if player == "col":
         joint, legal, sign = _mirrored(joint), game.row_legal, -1
 
@@ -123,10 +124,6 @@ def _best_responses(
     for _ in policy.shape[:-2]:
         respond = jax.vmap(respond)
     return respond(policy)
-
-
-# Kernels of their own, so that a batch of policies shares the work.
-_backup_of = kernel(Backup.of)
 
 
 @kernel
@@ -153,20 +150,26 @@ def _respond(
         weight=(odds[None] * joint.weight).reshape(outcomes),
         successor=joint.successor.reshape(outcomes),
     )
-    # At discount 1 the equations have many solutions; plain iteration from zero finds the true one.
-    discounted = game.discount < 1
+    # At discount 1 the equations have many solutions. The one meant is the limit of ever longer
+    # games, which only plain iteration from zero finds.
+    discounted, states = game.discount < 1, jnp.arange(len(legal))
 
-    def improve(values: Values) -> tuple[Values, Array]:
+    def improve(search: tuple[Values, Array], _: Array) -> tuple[Any, Values, Array]:
+        values, choice = search
         q = backup(values)
-        choice, best = q.argmin(0), q.min(0)
-        chosen = Backup(*(table[..., choice, jnp.arange(len(choice))] for table in backup))
+        best = q.min(0)
+        # A tie keeps the earlier choice: at discount 1, the newcomer may be a way to stall.
+        choice = jnp.where(q[choice, states] <= best, choice, q.argmin(0))
+        chosen = Backup(*(table[..., choice, states] for table in backup))
         swept = lax.fori_loop(0, _SWEEPS * discounted, lambda _, values: chosen(values), best)
-        return swept, jnp.abs(best - values).max()
+        return (swept, choice), best, jnp.abs(best - values).max()
 
     start = jnp.where(discounted & jnp.isfinite(start), sign * jnp.float64(start), 0)
-    point = bellman.iterate(improve, start, joint, game.discount, tolerance, max_iterations)
+    (_, choice), point = bellman.iterate(
+        improve, (start, jnp.zeros_like(states)), joint, game.discount, tolerance, max_iterations
+    )
     dtype, values = game.reward.dtype, sign * point.values
-    reply = jax.nn.one_hot(backup(point.values).argmin(0), legal.shape[1], dtype=dtype)
+    reply = jax.nn.one_hot(choice, legal.shape[1], dtype=dtype)
     return Response(
         value=(bellman.normalised(game.initial) * values).sum().astype(dtype),
         values=values.astype(dtype),

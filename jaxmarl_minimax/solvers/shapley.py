@@ -1,8 +1,12 @@
 """The exact solution of a Markov game."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
+from jax.scipy.sparse.linalg import bicgstab
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax import checks
@@ -11,6 +15,12 @@ from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Backup, Game, Values
 from jaxmarl_minimax.solvers.matrix import solve_legal
+
+# The iterations at which bursts of Newton's method start: ever rarer, in case they do not help.
+_BURSTS = 16 * 16 ** np.arange(7, dtype=np.int32)
+_BURST = 128
+_DAMPING = 10
+_KRYLOV_STEPS = 100
 
 
 @frozen
@@ -44,11 +54,12 @@ def solve_game(
 ) -> GameSolution:
     """Solve a game by Shapley's (1953) iteration: V(s) <- maxmin of r(s) + discount E[V(s')].
 
-    It works in float64, and rounds the answer to the game's own precision.
+    Newton steps (Pollatschek and Avi-Itzhak 1969) speed it up. It works in float64,
+    and rounds the answer to the game's own precision.
 
     Args:
         game: A `MarkovGame`.
-        tolerance: The error allowed in any value, as a share of the largest value or reward. By
+        tolerance: The error allowed in any value, as a share of the largest value. By
             default 1e-7 for a float32 game and 1e-10 for a float64 one.
         max_iterations: When to give up, and report that it has not converged.
 
@@ -58,10 +69,20 @@ def solve_game(
         >>> round(solve_game(game).value.item(), 5)
         3.5
     """
+    bellman.check_game(game)
     tolerance = bellman.default_tolerance(game) if tolerance is None else tolerance
     checks.check_number("tolerance", tolerance, 0)
     checks.check_number("max_iterations", max_iterations, 1, checks.LARGEST_COUNT)
     return _shapley(game, tolerance, max_iterations)
+
+
+class _Search(NamedTuple):
+    """The next values to try, whether a Newton step gave them, and the best values so far."""
+
+    guess: Values
+    leapt: Bool[Array, ""]
+    best: Values
+    residual: Float[Array, ""]
 
 
 _solve_states = jax.vmap(kernel(solve_legal))
@@ -69,17 +90,36 @@ _solve_states = jax.vmap(kernel(solve_legal))
 
 @kernel
 def _shapley(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> GameSolution:
-    backup = Backup.of(game)
+    backup = Backup.of(game, game.reward)
 
     def stage_games(values: Values) -> tuple[Array, Array, Array]:
         return jnp.moveaxis(backup(values), -1, 0), game.row_legal, game.col_legal
 
-    def improve(values: Values) -> tuple[Values, Array]:
-        improved = _solve_states(*stage_games(values)).value
-        return improved, jnp.abs(improved - values).max()
+    def improve(search: _Search, iteration: Array) -> tuple[_Search, Values, Array]:
+        stages = _solve_states(*stage_games(search.guess))
+        change = stages.value - search.guess
+        residual = jnp.abs(change).max()
+        # Newton's steps can cycle. Between bursts of them, Shapley's own steps go on from the best
+        # values yet, and each cuts their residual by the discount at least.
+        bold = (game.discount < 1) & ((iteration >= _BURSTS) & (iteration < _BURSTS + _BURST)).any()
+        keep = search.leapt & ~(residual < search.residual)
+        best = jnp.where(keep, search.best, stages.value)
+        residual = jnp.where(keep, search.residual, residual)
+
+        def leap() -> Values:
+            moves = backup.played(stages.row, stages.col)._replace(reward=zeros)
+            # Full steps overshoot, so look less far ahead while the residual is large.
+            trust = 1 / (1 + _DAMPING * jnp.abs(change).max() / jnp.abs(best).max())
+            step, _ = bicgstab(
+                lambda x: x - trust * moves(x), change, tol=1e-4, maxiter=_KRYLOV_STEPS
+            )
+            return jnp.where(jnp.isfinite(step).all(), search.guess + step, best)
+
+        return _Search(lax.cond(bold, leap, lambda: best), bold, best, residual), best, residual
 
     zeros = jnp.zeros(len(game.initial), jnp.float64)
-    point = bellman.iterate(improve, zeros, backup, game.discount, tolerance, max_iterations)
+    start = _Search(zeros, jnp.bool(False), zeros, jnp.float64(jnp.inf))
+    _, point = bellman.iterate(improve, start, backup, game.discount, tolerance, max_iterations)
     q, *masks = stage_games(point.values)
     final = _solve_states(q, *masks)
     value = (bellman.normalised(game.initial) * final.value).sum()

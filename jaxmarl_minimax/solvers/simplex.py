@@ -77,8 +77,9 @@ def solve_by_simplex(payoff: Float[Array, "m n"]) -> MatrixSolution:
 
 def _jitter(unit: Float[Array, "m n"], attempt: Int[Array, ""]) -> Float[Array, "m n"]:
     """Add noise that is the same for every game, and different at each attempt."""
-    pattern = np.random.default_rng(0).integers(2**32, size=unit.shape, dtype=np.uint32)
-    bits = pattern * (2 * attempt + 1).astype(jnp.uint32)
+    bits = jnp.arange(unit.size, dtype=jnp.uint32).reshape(unit.shape) + (jnp.uint32(attempt) << 27)
+    for _ in range(3):
+        bits = (bits ^ (bits >> 15)) * np.uint32(0x9E3779B1)
     return unit + bits.astype(jnp.float64) * (read(jnp.asarray(_NOISE), attempt) / 2**32)
 
 
@@ -89,7 +90,7 @@ def _optimise(
     m, n = unit.shape
     slacks, weights = jnp.arange(m, dtype=jnp.int32), jnp.arange(m, m + n, dtype=jnp.int32)
     constraints = jnp.pad(unit + 2, ((0, 0), (0, 1)), constant_values=1)
-    objective = np.append(-np.ones(n), 0)
+    objective = jnp.pad(jnp.full(n, -1.0), (0, 1))
     # Starting from the minmax column, most games with a saddle point take a single pivot.
     first = lax.rem(_largest(2 - unit.max(0))[0] + attempt, np.int32(n))
     cells = jnp.concatenate([constraints, objective[None]])

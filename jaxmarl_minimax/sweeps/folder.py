@@ -27,13 +27,14 @@ def claim(folder: Path, settings: dict[str, Any]) -> bool:
             json.dump({"format": FORMAT, "settings": settings}, file, indent=1)
     if not (folder / _SETTINGS).exists():
         raise FileExistsError(f"{folder} already holds other files; choose an empty or new folder")
-    stored = _read_settings(folder)
+    stored, finished = _read_settings(folder), (folder / _RUN).exists()
     if differing := [key for key in stored | settings if stored.get(key) != settings.get(key)]:
+        advice = "" if finished else ", or delete it if that sweep has stopped: it left no results"
         raise FileExistsError(
             f"{folder} belongs to a sweep with different {', '.join(differing)};"
-            " choose an empty or new folder"
+            f" choose an empty or new folder{advice}"
         )
-    return (folder / _RUN).exists()
+    return finished
 
 
 def save(folder: Path, result: Result) -> None:

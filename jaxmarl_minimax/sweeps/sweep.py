@@ -22,7 +22,7 @@ from jaxmarl_minimax.sweeps.plan import Plan, check_room, make_plan, size_in_byt
 from jaxmarl_minimax.sweeps.result import Result, Timings, describe_machine
 from jaxmarl_minimax.sweeps.runner import Runner, Stopwatch, prepare
 from jaxmarl_minimax.sweeps.settings import describe
-from jaxmarl_minimax.training import DEFAULT_POINTS, evaluation_steps
+from jaxmarl_minimax.training import DEFAULT_POINTS, check_experiment, evaluation_steps
 
 
 def sweep(
@@ -53,6 +53,7 @@ def sweep(
         >>> result.metrics.exploitability.dims
         ('seed', 'step')
     """
+    check_experiment(experiment)
     stops, chosen = evaluation_steps(steps, points), _seed_numbers(seeds)
     if batch_size is not None:
         checks.check_count("batch_size", batch_size)

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.envs.standard_games import random_game
 from scripts.benchmark.timing import timed
-from scripts.oracles import random_game
 
 # Each case's seeds and steps: on one core, then on a GPU.
 CASES = [

@@ -3,16 +3,17 @@
 import functools
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.envs.standard_games import random_game
 from scripts.benchmark.timing import timed
-from scripts.oracles import random_game
 
 
 def measure(args):
     games = {
         "soccer": jm.make("soccer"),
-        "soccer, discount 0.99": jm.make("soccer", discount=0.99),
+        "soccer, discount 0.999": jm.make("soccer", discount=0.999),
         "soccer, 8x10": jm.make("soccer", rows=8, cols=10),
-        "10,000 random states, 5x5": random_game(0, 10_000, 5, 5),
+        "goofspiel": jm.make("goofspiel"),
+        "100,000 random states, 5x5": random_game(0, 100_000, 5, 5),
     }
     for name, game in games.items():
         solution, first, solving = timed(jm.solve_game, game)
@@ -21,6 +22,7 @@ def measure(args):
         assert exploitability < 1e-5, f"{name} was not solved"
         yield {
             "game": name,
+            "iterations": int(solution.iterations),
             "solve_game, milliseconds": 1e3 * solving,
             "exploitability, milliseconds": 1e3 * scoring,
             "compile, seconds": first - solving,

@@ -4,8 +4,9 @@ import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.sampling import Simulator, choose
+from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import kernel
-from scripts.oracles import action_values, random_game
+from scripts.oracles import action_values
 
 SHAPE = (2, 2, 3, 2)
 

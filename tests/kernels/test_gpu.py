@@ -10,12 +10,12 @@ import pytest
 from jax import lax
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import cpu, gpu, kernel, primitive, read, write
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.solvers.matrix import solve_one
 from scripts.families import FAMILIES
-from scripts.oracles import random_game
 
 needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 
@@ -61,7 +61,7 @@ def test_every_backend_trains_alike(backend):
     from jaxmarl_minimax.experiment import _play
 
     game = random_game(0, 20, 3, 2, outcomes=10, illegal=0.2)
-    experiment = jm.Experiment(game, jm.MinimaxQ(initial_noise=1.0), "random")
+    experiment = jm.Experiment(game, jm.MinimaxQ(initial_noise=1.0), jm.WolfPHC())
     context = experiment.prepare()
     runs = jax.vmap(functools.partial(experiment.init, context))(
         jax.random.split(jax.random.key(0), 3)
@@ -73,7 +73,7 @@ def test_every_backend_trains_alike(backend):
         Clock(np.int32(0), np.int32(300)),
         np.int32(300),
     )
-    results = [run_with(x, _play, runs.match, *shared) for x in (backend, cpu.run)]
+    results = [run_with(x, _play, runs.play, *shared) for x in (backend, cpu.run)]
     chex.assert_trees_all_close(*results, atol=1e-4)
 
 
@@ -116,7 +116,7 @@ def assert_gpu_matches_cpu(train, seeds):
     with jax.default_device(jax.devices("cpu")[0]):
         on_cpu = jax.device_get(jax.jit(train)(seeds))
     # Rounding differs, so now and then a draw falls the other way and the two runs part.
-    together = (on_gpu.tables.visits == on_cpu.tables.visits).all((-3, -2, -1))
+    together = (on_gpu.tables.visits == on_cpu.tables.visits).reshape(*seeds.shape, -1).all(-1)
     assert together.mean() > 0.95
     for side in ("tables", "opponent_tables"):
         q = [getattr(run, side).q[together] for run in (on_gpu, on_cpu)]
@@ -131,6 +131,14 @@ def test_the_gpu_trains_as_the_cpu_does(seeds):
     experiment = jm.Experiment(random_game(0, 20, 4, 5), jm.MinimaxQ(initial_noise=1.0))
     train = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 300, points=3))
     assert_gpu_matches_cpu(train, np.arange(seeds))
+
+
+@needs_gpu
+@pytest.mark.parametrize("rival", [jm.QLearning, jm.JointActionLearner, jm.WolfPHC])
+def test_rivals_train_on_the_gpu_as_on_the_cpu(rival):
+    experiment = jm.Experiment(random_game(0, 20, 3, 4, illegal=0.2), rival(initial_noise=1.0))
+    train = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 100, points=1))
+    assert_gpu_matches_cpu(train, np.arange(200))
 
 
 @needs_gpu

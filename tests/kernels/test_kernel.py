@@ -10,9 +10,9 @@ import pytest
 from jax import lax
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import kernel
 from jaxmarl_minimax.kernels.philox import philox, random_loop
-from scripts.oracles import random_game
 
 
 @kernel
@@ -71,7 +71,15 @@ def test_random_loop_hands_each_step_its_own_words():
 
 
 @pytest.mark.parametrize(
-    ("actions", "illegal", "opponent"), [(5, 0, "random"), (2, 0, "self"), (4, 0.3, "self")]
+    ("actions", "illegal", "opponent"),
+    [
+        (5, 0, "random"),
+        (2, 0, "self"),
+        (4, 0.3, "self"),
+        (3, 0.3, jm.WolfPHC()),
+        (5, 0, jm.QLearning()),
+        (2, 0, jm.JointActionLearner()),
+    ],
 )
 def test_training_is_one_native_loop_that_copies_no_table(actions, illegal, opponent):
     """Either lapse leaves results as they were, and makes training ten times slower."""

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import write
 from jaxmarl_minimax.pytree import frozen
 from scripts.families import relative_gap
-from scripts.oracles import highs, random_game
+from scripts.oracles import highs
 
 RECORDED = 1500
 LOPSIDED = [[4, 1], [1, 2]]
@@ -92,6 +93,14 @@ def test_value_and_policies_converge_on_matrix_games(payoff, repeated):
     assert run.tables.values[0] == pytest.approx(highs(payoff) * (10 if repeated else 1), rel=0.01)
     np.testing.assert_allclose(run.row, exact.row, atol=0.005)
     np.testing.assert_allclose(run.col, exact.col, atol=0.005)
+
+
+def test_steps_below_float32s_spacing_still_add_up():
+    """Plain rounding would leave this value at 1000."""
+    game = jm.MarkovGame.from_matrix([[1001]])
+    learner = jm.MinimaxQ(step_size=1e-5, initial_value=1000.0)
+    run = jm.train(jax.random.key(0), jm.Experiment(game, learner, "random"), 100_000)
+    assert run.tables.values[0] == pytest.approx(1001 - np.exp(-1), abs=0.005)
 
 
 def test_the_defaults_learn_soccer(soccer):

@@ -5,13 +5,9 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
-from scripts.oracles import action_values, random_game, shapley_step
-
-
-def big_match(discount):
-    reward = [[[1, 0], [0, 1]], np.ones((2, 2)), np.zeros((2, 2))]
-    successor = [[[1, 2], [0, 0]], np.full((2, 2), 1), np.full((2, 2), 2)]
-    return jm.MarkovGame.from_dense(reward, np.eye(3)[np.array(successor)], discount=discount)
+from jaxmarl_minimax.envs.standard_games import big_match, random_game
+from jaxmarl_minimax.solvers import shapley
+from scripts.oracles import action_values, shapley_step
 
 
 def payoff_of(game, row, col):
@@ -96,6 +92,44 @@ def test_not_converging_gives_no_answer():
         assert not response.converged
         assert np.isnan(response.value)
     assert np.isnan(jm.exploitability(endless, [1]))
+
+
+def test_newton_steps_bring_a_discount_near_one_within_reach():
+    for game in (
+        jm.make("soccer", discount=0.999),
+        random_game(0, 40, 3, 3, ending=0, discount=0.999),
+    ):
+        solution = jm.solve_game(game)
+        assert solution.iterations < 200
+        scale = abs(solution.values).max()
+        np.testing.assert_allclose(
+            shapley_step(game, solution.values), solution.values, atol=3e-7 * scale
+        )
+
+
+def test_it_converges_even_if_newton_steps_do_harm(monkeypatch):
+    monkeypatch.setattr(shapley, "bicgstab", lambda _, change, **options: (-50 * change, None))
+    jax.clear_caches()
+    solution = jm.solve_game(big_match(0.9))
+    jax.clear_caches()
+    assert solution.iterations > 200
+    assert solution.value == pytest.approx(5, rel=1e-6)
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e9])
+def test_a_huge_penalty_that_is_never_paid_does_not_loosen_the_answer(penalty):
+    game = jm.MarkovGame.from_matrix([[4, 1], [1, 2], [-penalty, -penalty]], repeated=True)
+    assert jm.solve_game(game).value == pytest.approx(17.5, abs=1e-4)
+    assert jm.best_response(game, [1, 0, 0]).value == pytest.approx(10, abs=1e-4)
+
+
+def test_a_best_response_at_discount_one_does_not_stall():
+    shape = (1, 1, 2, 1)
+    reward, ends = np.reshape([0, -1], shape), np.reshape([False, True], shape)
+    response = jm.best_response(
+        jm.MarkovGame(reward, np.zeros(shape), np.ones(shape), ends, discount=1), [1]
+    )
+    assert (response.value, response.policy.tolist()) == (-1, [[0, 1]])
 
 
 def test_discount_one_is_solved_where_the_game_ends():

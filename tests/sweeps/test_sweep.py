@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.sweeps import plan
-from scripts.oracles import random_game
 
 sweep = functools.partial(jm.sweep, progress=False)
 

@@ -1,0 +1,39 @@
+"""`jaxmarl-minimax list`."""
+
+import inspect
+from typing import Any
+
+from jaxmarl_minimax.cli import options
+from jaxmarl_minimax.cli.output import print_json, print_table
+
+
+def catalogue(json: options.Json = False) -> None:
+    """List games, learners and presets."""
+    from jaxmarl_minimax.envs.catalogue import GAMES
+    from jaxmarl_minimax.learners.catalogue import LEARNERS
+    from jaxmarl_minimax.presets import PRESETS
+
+    presets = {
+        name: {**x.learner_settings, **x.matrix_options, "restart": x.restart, "steps": x.steps}
+        for name, x in PRESETS.items()
+    }
+    sections = {
+        "games": {name: _defaults(build) for name, build in GAMES.items()},
+        "learners": {name: _defaults(build) for name, build in LEARNERS.items()},
+        "presets": presets,
+    }
+    if json:
+        print_json(sections, default=options.spell)
+        return
+    for title, entries in sections.items():
+        print(title.capitalize())
+        print_table(
+            {
+                f"  {name}": " ".join(f"{key}={options.spell(x)}" for key, x in settings.items())
+                for name, settings in entries.items()
+            }
+        )
+
+
+def _defaults(build: Any) -> dict[str, Any]:
+    return {name: x.default for name, x in inspect.signature(build).parameters.items()}

@@ -1,0 +1,69 @@
+"""The soccer experiment of Littman (1994), on as many seeds as you like."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray
+from jax import Array
+from jaxtyping import Float, Int
+
+from jaxmarl_minimax.experiment import Experiment
+from jaxmarl_minimax.learners.player import uniform
+from jaxmarl_minimax.presets import PRESETS, preset
+from jaxmarl_minimax.solvers.match import match
+from jaxmarl_minimax.sweeps.sweep import sweep
+from jaxmarl_minimax.training import train
+
+MATCH_STEPS = 100_000
+POLICIES = {
+    "MR": ("minimax-q", "random"),
+    "MM": ("minimax-q", "self"),
+    "QR": ("q-learning", "random"),
+    "QQ": ("q-learning", "self"),
+}
+_AXES = {"policy": list(POLICIES), "opponent": ["random", "challenger"]}
+PAPER = xarray.Dataset(
+    {
+        "percent_won": (list(_AXES), [[99.3, 35.0], [99.3, 37.5], [99.4, 0.0], [99.5, 0.0]]),
+        "games": (list(_AXES), [[6500, 4300], [7200, 4400], [11300, 5500], [8600, 1200]]),
+    },
+    coords=_AXES,
+)
+
+
+def reproduce(seeds: int, *, progress: bool = True) -> xarray.Dataset:
+    """Train the four policies and a challenger to each, and score them exactly.
+
+    Returns `percent_won` and `games` over (policy, opponent, seed), and `exploitability` over
+    (policy, seed).
+    """
+    challenge = preset("littman", "soccer", learner="q-learning")
+    game, steps = challenge.env, PRESETS["littman"].steps
+    # A learner always plays the rows, so the challenger sees the pitch from B's side.
+    challenge = Experiment(game.mirrored(), challenge.learner, restart=challenge.restart)
+    tables = []
+    for learner, opponent in POLICIES.values():
+        experiment = preset("littman", game, learner=learner, opponent=opponent)
+        result = sweep(experiment, seeds, steps, points=1, progress=progress)
+        policies = result.policies["row"]
+        challengers = _challengers(challenge, np.arange(seeds), policies)
+        scores = [match(game, policies, col) for col in (uniform(game.col_legal), challengers)]
+        figures = {
+            "percent_won": [score.percent_won for score in scores],
+            "games": [score.games_decided(MATCH_STEPS) for score in scores],
+        }
+        table = xarray.Dataset({k: (("opponent", "seed"), np.array(v)) for k, v in figures.items()})
+        tables.append(table.assign(exploitability=result.final.exploitability.drop_vars("step")))
+    return xarray.concat(tables, "policy", data_vars="all").assign_coords(_AXES)
+
+
+@jax.jit
+def _challengers(
+    challenge: Experiment, seeds: Int[Array, "N"], policies: Float[Array, "N S A"]
+) -> Float[Array, "N S B"]:
+    def challenger(seed: Array, policy: Array) -> Array:
+        key = jax.random.fold_in(jax.random.key(seed), jnp.uint32(2**32 - 1))
+        experiment = Experiment(challenge.env, challenge.learner, policy, challenge.restart)
+        return train(key, experiment, PRESETS["littman"].steps, points=1).row
+
+    return jax.vmap(challenger)(seeds, policies)
