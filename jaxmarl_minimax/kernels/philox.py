@@ -20,7 +20,7 @@ Carry = TypeVar("Carry")
 
 _MULTIPLIERS = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
 _KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
-_BLOCK = 64
+_BLOCK = 128
 
 
 def philox(key: UInt32[Array, "2"], *counter: ArrayLike) -> Words:

@@ -30,7 +30,7 @@ LINRAX_LARGEST = 64
 def measure(args):
     rng = np.random.default_rng(0)
     for family, (m, n) in CASES:
-        count = max((2**25 if args.gpu else 2**19) // (m * n), 4)
+        count = max((2**24 if args.gpu else 2**19) // (m * n), 4)
         games = FAMILIES[family](rng, (count, m, n)).astype(np.float32)
         solution, first, seconds = timed(jm.solve_matrix, jnp.asarray(games))
         gap = relative_gap(games, solution.row, solution.col).max()
