@@ -35,4 +35,4 @@ for name, family in FAMILIES.items():
         total += len(payoff)
     print(f"{name:26}" + "".join(f"{gap:10.1e}" for gap in worst.values()))
 print(f"{failures} of {total:,} games are over the promised gap, on {jax.devices()[0].device_kind}")
-sys.exit(failures > 0)
+sys.exit(1 if failures else 0)

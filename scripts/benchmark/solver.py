@@ -35,7 +35,11 @@ def measure(args):
         solution, first, seconds = timed(jm.solve_matrix, jnp.asarray(games))
         gap = relative_gap(games, solution.row, solution.col).max()
         assert gap <= allowed_gap(family, np.float32), f"a gap of {gap} at {m}x{n}"
-        ours, peer = count / seconds, _linrax_rate(games, solution.value)
+        # linrax never returns on some learned tables.
+        ours, peer = (
+            count / seconds,
+            None if family == "learned" else _linrax_rate(games, solution.value),
+        )
         values, _, highs_seconds = timed(lambda games: [highs(x) for x in games], games[:2])
         np.testing.assert_allclose(values, solution.value[:2], atol=1e-5)
         yield {
