@@ -64,6 +64,7 @@ def solve_by_simplex(payoff: Float[Array, "m n"]) -> MatrixSolution:
         # The proof is of the rounded strategies; a GPU would skip the rounding if it were allowed.
         row, col = lax.optimization_barrier((row.astype(dtype), col.astype(dtype)))
         lower, upper = value_bounds(unit, row.astype(jnp.float64), col.astype(jnp.float64))
+        value = jnp.minimum(jnp.maximum(value, lower - rounding), upper + rounding)
         found = MatrixSolution(value, row, col, jnp.abs(upper - lower))
         keep = (best.gap < found.gap) | jnp.isnan(found.gap)
         return attempts + 1, jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, found)
