@@ -87,11 +87,11 @@ class Experiment:
 
     @property
     def seats(self) -> tuple[Seat, Seat]:
-        masks, rules = (
-            (self.env.row_legal, self.env.col_legal),
-            (self.env.discount, self.env.masked),
+        game = self.env
+        return (
+            Seat(game.row_legal, game.col_legal, game.discount, game.masked),
+            Seat(game.col_legal, game.row_legal, game.discount, game.masked),
         )
-        return Seat(*masks, *rules), Seat(*masks[::-1], *rules)
 
     @property
     def updates_per_step(self) -> int:

@@ -66,13 +66,11 @@ def train(
 def _experiment(
     game: str, learner: str, opponent: str, preset: str, settings: dict[str, Any]
 ) -> "Experiment":
-    from jaxmarl_minimax import checks
-    from jaxmarl_minimax.envs.catalogue import options_of
+    from jaxmarl_minimax.envs.catalogue import check_options
     from jaxmarl_minimax.sweeps.settings import change
 
     game_options = options.take_game_options(settings)
-    for option in game_options:
-        checks.check_choice(f"{game} option", option, options_of(game))
+    check_options(game, game_options)  # before they can clash with `preset`'s own arguments
     experiment = jm.preset(preset, game, learner=learner, opponent=opponent, **game_options)
     for path, value in settings.items():
         experiment = change(experiment, path, value)

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jaxmarl_minimax import checks
@@ -31,10 +31,14 @@ def make(name: str, **options: Any) -> MarkovGame:
         >>> make("soccer", rows=4, cols=5).reward.shape
         (760, 5, 5, 2)
     """
+    check_options(name, options)
+    return GAMES[name](**options)
+
+
+def check_options(name: str, options: Iterable[str]) -> None:
     known = options_of(name)
     for option in options:
         checks.check_choice(f"{name} option", option, known)
-    return GAMES[name](**options)
 
 
 def options_of(name: str) -> list[str]:

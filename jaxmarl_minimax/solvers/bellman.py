@@ -130,6 +130,11 @@ def default_tolerance(game: Game) -> float:
     return 1e-10 if game.reward.dtype == jnp.float64 else 1e-7
 
 
+def start_value(game: Game, values: Values) -> Float[Array, ""]:
+    """`values` averaged over the start distribution, in the game's own precision."""
+    return (normalised(game.initial) * values).sum().astype(game.reward.dtype)
+
+
 def normalised(prob: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
     """Near discount 1, even float32's rounding of a probability would grow into a visible error."""
     wide = prob.astype(jnp.float64)

@@ -87,4 +87,4 @@ def _total(game: Game, joint: Backup, row: Array, col: Array) -> Float[Array, ""
     _, point = bellman.iterate(
         improve, zeros, backup, game.discount, tolerance, bellman.MAX_ITERATIONS
     )
-    return (bellman.normalised(game.initial) * point.values).sum().astype(game.reward.dtype)
+    return bellman.start_value(game, point.values)

@@ -171,7 +171,7 @@ def _respond(
     dtype, values = game.reward.dtype, sign * point.values
     reply = jax.nn.one_hot(choice, legal.shape[1], dtype=dtype)
     return Response(
-        value=(bellman.normalised(game.initial) * values).sum().astype(dtype),
+        value=bellman.start_value(game, values),
         values=values.astype(dtype),
         policy=jnp.where(point.converged, reply, jnp.nan),
         converged=point.converged,

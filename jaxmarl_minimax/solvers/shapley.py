@@ -122,7 +122,7 @@ def _shapley(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> Gam
     _, point = bellman.iterate(improve, start, backup, game.discount, tolerance, max_iterations)
     q, *masks = stage_games(point.values)
     final = _solve_states(q, *masks)
-    value = (bellman.normalised(game.initial) * final.value).sum()
-    answers = value, final.value, q, final.row, final.col, point.residual
-    value, values, q, row, col, residual = (x.astype(game.reward.dtype) for x in answers)
+    value = bellman.start_value(game, final.value)
+    answers = final.value, q, final.row, final.col, point.residual
+    values, q, row, col, residual = (x.astype(game.reward.dtype) for x in answers)
     return GameSolution(value, values, q, row, col, residual, point.iterations, point.converged)
