@@ -13,7 +13,12 @@ def static(**options: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **options)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+def aside(**options: Any) -> Any:
+    """Mark a field that JAX never sees, such as names. It is None in whatever JAX rebuilds."""
+    return dataclasses.field(default=None, metadata={"aside": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, aside, dataclasses.field))
 def frozen(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass and a pytree.
 
@@ -23,7 +28,7 @@ def frozen(cls: type[T]) -> type[T]:
     cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
     statics = [field.name for field in fields if field.metadata.get("static")]
-    leaves = [field.name for field in fields if field.name not in statics]
+    leaves = [field.name for field in fields if not field.metadata]
 
     def flatten(record: T) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
         children = [(jax.tree_util.GetAttrKey(name), getattr(record, name)) for name in leaves]

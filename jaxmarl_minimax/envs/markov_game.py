@@ -11,7 +11,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.pytree import assign, frozen, static
+from jaxmarl_minimax.pytree import aside, assign, frozen, static
 
 Table = ArrayLike | Sequence[Any]
 
@@ -30,6 +30,7 @@ class MarkovGame:
         initial: The distribution of the first state, or that state's index. By default 0.
         discount: From 0 to 1.
         masked: Whether any action is illegal. Games in which none is skip the masks' cost.
+        recipe: How `make` built the game, if it did.
     """
 
     reward: Float[Array, "S A B K"]
@@ -41,6 +42,7 @@ class MarkovGame:
     initial: Float[Array, "S"]
     discount: Float[Array, ""]
     masked: bool = static(init=False)
+    recipe: Any = aside(init=False)
 
     def __init__(
         self,
