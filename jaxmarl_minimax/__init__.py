@@ -21,6 +21,7 @@ _HOMES = {
     "make": "envs.catalogue",
     "match": "solvers.match",
     "preset": "presets",
+    "save_game": "interop.npz",
     "solve_game": "solvers.shapley",
     "solve_matrix": "solvers.matrix",
     "sweep": "sweeps.sweep",
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.envs.catalogue import make as make
     from jaxmarl_minimax.envs.markov_game import MarkovGame as MarkovGame
     from jaxmarl_minimax.experiment import Experiment as Experiment
+    from jaxmarl_minimax.interop.npz import save_game as save_game
     from jaxmarl_minimax.learners.minimax_q import MinimaxQ as MinimaxQ
     from jaxmarl_minimax.learners.rivals import JointActionLearner as JointActionLearner
     from jaxmarl_minimax.learners.rivals import QLearning as QLearning

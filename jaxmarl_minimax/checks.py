@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 LARGEST_COUNT = 2**31 - 1
+SUM_TOLERANCE = 1e-5  # how far from 1 probabilities may sum
 
 
 def is_traced(*trees: Any) -> bool:
@@ -77,5 +78,5 @@ def check_distributions(name: str, prob: Any, where: Any = True) -> None:
     prob = np.asarray(prob)
     check_each(name, prob, np.isfinite(prob) & (prob >= 0), "a probability must be in [0, 1]")
     total = prob.sum(-1, dtype=np.float64)
-    valid = (abs(total - 1) <= 1e-5) | np.logical_not(where)
+    valid = (abs(total - 1) <= SUM_TOLERANCE) | np.logical_not(where)
     check_each(f"the sum of {name}", total, valid, "probabilities must sum to 1")

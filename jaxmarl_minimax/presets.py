@@ -1,6 +1,7 @@
 """Published settings, by name."""
 
 import dataclasses
+import os
 from typing import Any
 
 from jaxmarl_minimax import checks
@@ -13,7 +14,7 @@ from jaxmarl_minimax.learners.schedules import Geometric
 
 @dataclasses.dataclass(frozen=True)
 class Preset:
-    """`matrix_options` apply to the catalogue's matrix games, which are otherwise played once."""
+    """`matrix_options` apply to matrix games, which are otherwise played once."""
 
     learner_settings: dict[str, Any]
     steps: int
@@ -37,7 +38,7 @@ PRESETS = {
 
 def preset(
     name: str,
-    game: str | MarkovGame,
+    game: str | os.PathLike[str] | MarkovGame,
     *,
     learner: str = "minimax-q",
     opponent: Any = "self",
@@ -47,7 +48,7 @@ def preset(
 
     Args:
         name: The preset.
-        game: A name from the catalogue, or a game, which is used as it is.
+        game: A name or a file, as for `make`, or a game, which is used as it is.
         learner: A learner's name, such as `"q-learning"`.
         opponent: As for `Experiment`, or a learner's name. It takes the preset's settings too.
         **options: For `make`. They override the preset's own.
@@ -60,9 +61,9 @@ def preset(
         opponent = (
             LEARNERS[opponent](**chosen.learner_settings) if opponent in LEARNERS else opponent
         )
-    if isinstance(game, str):
+    if isinstance(game, str | os.PathLike):
         own = chosen.matrix_options if "repeated" in options_of(game) else {}
         game = make(game, **own | options)
     elif options:
-        raise ValueError(f"{', '.join(options)} can only be set for a game from the catalogue")
+        raise ValueError(f"{', '.join(options)} can only be set for a game given by name or file")
     return Experiment(game, LEARNERS[learner](**chosen.learner_settings), opponent, chosen.restart)

@@ -4,11 +4,14 @@ import sys
 
 import typer
 
+from jaxmarl_minimax.cli.cache import use_compilation_cache
 from jaxmarl_minimax.cli.catalogue import catalogue
 from jaxmarl_minimax.cli.demo import demo
 from jaxmarl_minimax.cli.littman import littman
+from jaxmarl_minimax.cli.output import plain
 from jaxmarl_minimax.cli.solve import solve
 from jaxmarl_minimax.cli.train import train
+from jaxmarl_minimax.interop.extras import MissingExtraError
 
 app = typer.Typer(
     help="Minimax-Q on thousands of seeds, scored against the exact solution.",
@@ -24,8 +27,9 @@ app.command("list")(catalogue)
 
 def main() -> None:
     """Run a command. What the user can put right is reported in one line, with no traceback."""
+    use_compilation_cache()
     try:
         app(prog_name="jaxmarl-minimax")
-    except (ValueError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except (ValueError, OSError, MissingExtraError) as error:
+        print(plain(f"error: {error}"), file=sys.stderr)
         sys.exit(2)

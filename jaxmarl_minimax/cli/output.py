@@ -2,13 +2,18 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+
+def plain(text: str) -> str:
+    """`text` on one line, with anything that a terminal would act on spelt out."""
+    return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
 
 
 def print_table(rows: dict[str, str]) -> None:
     width = max(map(len, rows))
-    print("\n".join(f"{label:<{width}}  {text}" for label, text in rows.items()))
+    print("\n".join(plain(f"{label:<{width}}  {text}") for label, text in rows.items()))
 
 
 def print_json(record: dict[str, Any], **options: Any) -> None:
@@ -17,5 +22,7 @@ def print_json(record: dict[str, Any], **options: Any) -> None:
     print(json.dumps(record | dict.fromkeys(missing), allow_nan=False, **options))
 
 
-def format_odds(probabilities: Iterable[float]) -> str:
-    return " ".join(f"{p:.4f}" for p in probabilities)
+def format_odds(probabilities: Iterable[float], actions: Sequence[Any] | None = None) -> str:
+    if actions is None:
+        return " ".join(f"{p:.4f}" for p in probabilities)
+    return ", ".join(f"{name} {p:.4f}" for name, p in zip(actions, probabilities, strict=True))

@@ -1,15 +1,19 @@
-"""Games by name."""
+"""Games by name: from the catalogue, a file or OpenSpiel."""
 
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs import standard_games
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.soccer import soccer
+from jaxmarl_minimax.interop import openspiel
+from jaxmarl_minimax.interop.files import READERS
 from jaxmarl_minimax.pytree import assign
 
 GAMES: dict[str, Callable[..., MarkovGame]] = {
@@ -37,26 +41,53 @@ class Recipe:
         return make(self.name, **self.options | changes)
 
 
-def make(name: str, **options: Any) -> MarkovGame:
-    """Build a game from the catalogue.
+def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> MarkovGame:
+    """Build a game.
+
+    Args:
+        source: A name from the catalogue; a `.csv`, `.tsv`, `.txt`, `.nfg` or `.npz` file;
+            `"openspiel:NAME(parameters)"`; or a `pyspiel.Game`.
+        **options: The game's own, such as `discount`.
 
     Example:
         >>> make("soccer", rows=4, cols=5).reward.shape
         (760, 5, 5, 2)
     """
-    check_options(name, options)
-    game = GAMES[name](**options)
-    assign(game, recipe=Recipe(name, options_of(name) | options))
+    check_options(source, options)
+    name, build = _find(source)
+    game = build(**options)
+    if name:
+        assign(game, recipe=Recipe(name, options_of(source) | options))
     return game
 
 
-def check_options(name: str, options: Iterable[str]) -> None:
-    known = options_of(name)
+def check_options(source: Any, options: Iterable[str]) -> None:
+    known = options_of(source)
     for option in options:
-        checks.check_choice(f"{name} option", option, known)
+        checks.check_choice(f"{source} option", option, known)
 
 
-def options_of(name: str) -> dict[str, Any]:
+def options_of(source: Any) -> dict[str, Any]:
     """A game's options, with their defaults."""
+    _, build = _find(source)
+    return {key: x.default for key, x in inspect.signature(build).parameters.items()}
+
+
+def _find(source: Any) -> tuple[str | None, Callable[..., MarkovGame]]:
+    """A name that finds the game again from any folder, if it has one, and what builds it."""
+    if hasattr(source, "new_initial_state"):
+        return None, functools.partial(openspiel.from_openspiel, source)
+    if not isinstance(source, str | os.PathLike):
+        raise ValueError(
+            f"a game is a name, a file or a pyspiel.Game, not a {type(source).__name__}"
+        )
+    name, path = os.fspath(source), Path(source)
+    if name.startswith(openspiel.PREFIX):
+        return name, functools.partial(
+            openspiel.load_openspiel, name.removeprefix(openspiel.PREFIX)
+        )
+    if path.suffix or name != path.name:
+        checks.check_choice("file type", path.suffix.lower(), READERS)
+        return str(path.absolute()), functools.partial(READERS[path.suffix.lower()], path)
     checks.check_choice("game", name, GAMES)
-    return {key: x.default for key, x in inspect.signature(GAMES[name]).parameters.items()}
+    return name, GAMES[name]

@@ -1,9 +1,11 @@
 """A two-player zero-sum Markov game, as tables."""
 
+import copy
 import dataclasses
+import itertools
 import numbers
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, Literal, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,8 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.envs.listing import MOST_STATES, Legal, Listing, Outcomes
+from jaxmarl_minimax.envs.names import Names
 from jaxmarl_minimax.pytree import aside, assign, frozen, static
 
 Table = ArrayLike | Sequence[Any]
@@ -30,6 +34,7 @@ class MarkovGame:
         initial: The distribution of the first state, or that state's index. By default 0.
         discount: From 0 to 1.
         masked: Whether any action is illegal. Games in which none is skip the masks' cost.
+        names: What the states and actions are called, if they have names.
         recipe: How `make` built the game, if it did.
     """
 
@@ -42,6 +47,7 @@ class MarkovGame:
     initial: Float[Array, "S"]
     discount: Float[Array, ""]
     masked: bool = static(init=False)
+    names: Names | None = aside(init=False)
     recipe: Any = aside(init=False)
 
     def __init__(
@@ -72,7 +78,7 @@ class MarkovGame:
         }
         lengths = dict(zip("SABK", reward.shape, strict=True))
         tables = {}
-        for name, (axes, _) in _LAYOUT.items():
+        for name, (axes, _) in LAYOUT.items():
             described = f"[{', '.join(axes)}]"
             tables[name] = _table(name, given[name], described)
             checks.check_shape(name, tables[name], tuple(lengths[a] for a in axes), described)
@@ -80,7 +86,7 @@ class MarkovGame:
         _check_values(tables)
         assign(
             self,
-            **{name: jnp.asarray(tables[name], dtype) for name, (_, dtype) in _LAYOUT.items()},
+            **{name: jnp.asarray(tables[name], dtype) for name, (_, dtype) in LAYOUT.items()},
             discount=jnp.asarray(discount, float),
             masked=checks.is_traced(masks) or not all(m is None or np.all(m) for m in masks),
         )
@@ -125,22 +131,101 @@ class MarkovGame:
         reward = reward[..., None].repeat(prob.shape[-1], -1)
         return cls(reward, successor, prob, None, row_legal, col_legal, initial, discount)
 
+    @classmethod
+    def from_rules(
+        cls,
+        start: Hashable | Mapping[Any, float],
+        outcomes: Outcomes,
+        row_actions: Iterable[Hashable],
+        col_actions: Iterable[Hashable],
+        *,
+        legal: Legal | None = None,
+        discount: ArrayLike = 0.9,
+        max_states: int = MOST_STATES,
+    ) -> Self:
+        """List the states that plain Python rules can reach. States and actions are hashable.
+
+        Args:
+            start: The first state, or a dictionary from first states to their probabilities.
+            outcomes: From a state, a row action and a column action, to a list of (probability,
+                reward, next state). A next state of None ends the game.
+            row_actions: All the row player's actions.
+            col_actions: All the column player's.
+            legal: From a state to the row actions and column actions legal there. By default all.
+            discount: From 0 to 1.
+            max_states: When to give up.
+
+        Example:
+            >>> def outcomes(left, a, b):
+            ...     return [(1, a == b, left - 1 if left > 1 else None)]
+            >>> MarkovGame.from_rules(3, outcomes, "HT", "HT").names.states
+            (3, 2, 1)
+        """
+        checks.check_number("discount", discount, 0, 1)
+        listing = Listing(start, outcomes, (row_actions, col_actions), legal, max_states)
+        tables, names = listing.tables(), listing.names()
+        del listing  # about as large as the tables
+        game = cls(**tables, discount=discount)
+        assign(game, names=names)
+        return game
+
+    def named(
+        self,
+        states: Iterable[Hashable] | None = None,
+        row: Iterable[Hashable] | None = None,
+        col: Iterable[Hashable] | None = None,
+    ) -> Self:
+        """A copy with names for its states or actions. The others keep their names or numbers."""
+        old = self._names()
+        given = (states, old.states), (row, old.row), (col, old.col)
+        names = Names(*(kept if new is None else new for new, kept in given))
+        if names.shape != old.shape:
+            raise ValueError(f"the game has [S, A, B] = {old.shape}, but the names {names.shape}")
+        game = copy.copy(self)
+        assign(game, names=names, recipe=None)
+        return game
+
+    def values_by_name(self, values: Table) -> dict[Any, float]:
+        """`{state: value}`, from an array `[S]`."""
+        checks.check_shape("values", values, self.initial.shape, "[S]")
+        return dict(zip(self._names().states, np.asarray(values).tolist(), strict=True))
+
+    def policy_by_name(
+        self, policy: Table, *, player: Literal["row", "col"] = "row"
+    ) -> dict[Any, dict[Any, float]]:
+        """`{state: {action: probability}}`, over the legal actions, from an array `[S, A]`."""
+        checks.check_choice("player", player, ["row", "col"])
+        names, legal = self._names(), np.asarray(getattr(self, f"{player}_legal"))
+        checks.check_shape("policy", policy, legal.shape, "[states, actions]")
+        actions, rows = getattr(names, player), np.asarray(policy).tolist()
+        return {
+            state: dict(itertools.compress(zip(actions, odds, strict=True), allowed))
+            for state, odds, allowed in zip(names.states, rows, legal.tolist(), strict=True)
+        }
+
+    def _names(self) -> Names:
+        return self.names or Names(*map(range, self.reward.shape[:3]))
+
     def replace(self, **changes: Any) -> Self:
-        """A checked copy with some fields changed."""
-        return dataclasses.replace(self, **changes)
+        """A checked copy with some fields changed. It keeps the names, if they still fit."""
+        game = dataclasses.replace(self, **changes)
+        if self.names and self.names.shape == game.reward.shape[:3]:
+            assign(game, names=self.names)
+        return game
 
     def mirrored(self) -> Self:
         """The same game from the other side: the column player takes the rows, and maximises."""
         names = "reward", "successor", "prob", "terminal"
         tables = {name: getattr(self, name).swapaxes(1, 2) for name in names}
         tables["reward"] *= -1
-        return self.replace(**tables, row_legal=self.col_legal, col_legal=self.row_legal)
+        game = self.replace(**tables, row_legal=self.col_legal, col_legal=self.row_legal)
+        return game.named(self.names.states, self.names.col, self.names.row) if self.names else game
 
     def __repr__(self) -> str:
         return f"MarkovGame([S, A, B, K]={np.shape(self.reward)}, discount={self.discount!s})"
 
 
-_LAYOUT = {
+LAYOUT = {
     "reward": ("SABK", float),
     "successor": ("SABK", jnp.int32),
     "prob": ("SABK", float),

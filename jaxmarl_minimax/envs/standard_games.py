@@ -1,5 +1,6 @@
 """The games that papers use beside soccer. `docs/games.md` gives their rules."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -8,14 +9,14 @@ import numpy as np
 from jaxtyping import ArrayLike
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.listing import list_states
+from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 
-_MOST_OUTCOMES = 10**8
 _MOST_ACTIONS = 1000
 
 Ring = tuple[int, int, int]  # each side's coins, and the wrestler's place
-Cards = tuple[frozenset[int], frozenset[int], frozenset[int], int]  # hands, deck, prize showing
+Hand = tuple[int, ...]
+Cards = tuple[Hand, Hand, Hand, int]  # hands, deck, prize showing
 
 
 def big_match(discount: ArrayLike = 0.9) -> MarkovGame:
@@ -42,24 +43,35 @@ def oshi_zumo(
         over = abs(place) > size or row == col == 0
         yield (1, (place > 0) - (place < 0), None) if over else (1, 0, after)
 
-    return list_states([(coins, coins, 0)], bids, outcomes, discount)
+    start, actions = (coins, coins, 0), range(coins + 1)
+    return MarkovGame.from_rules(start, outcomes, actions, actions, legal=bids, discount=discount)
 
 
 def goofspiel(cards: int = 5, discount: ArrayLike = 1) -> MarkovGame:
     """Both sides bid a card for each prize in a shuffled deck. Action i is the card i + 1."""
     checks.check_count("cards", cards, 1, 6)
-    suit = frozenset(range(cards))
+    suit = tuple(range(1, cards + 1))
+
+    @functools.cache
+    def without(hand: Hand, card: int) -> Hand:
+        return tuple(other for other in hand if other != card)
 
     def outcomes(table: Cards, a: int, b: int) -> Iterator[tuple[float, float, Cards | None]]:
         row, col, deck, prize = table
-        reward = (prize + 1) * ((a > b) - (a < b))
+        reward = prize * ((a > b) - (a < b))
         if not deck:
             yield 1, reward, None
-        for card in sorted(deck):
-            yield 1 / len(deck), reward, (row - {a}, col - {b}, deck - {card}, card)
+        for card in deck:
+            yield (
+                1 / len(deck),
+                reward,
+                (without(row, a), without(col, b), without(deck, card), card),
+            )
 
-    starts = [(suit, suit, suit - {prize}, prize) for prize in range(cards)]
-    return list_states(starts, lambda table: table[:2], outcomes, discount)
+    start = {(suit, suit, without(suit, prize), prize): 1 / cards for prize in suit}
+    return MarkovGame.from_rules(
+        start, outcomes, suit, suit, legal=lambda table: table[:2], discount=discount
+    )
 
 
 def blotto(
@@ -93,7 +105,7 @@ def random_game(
     sizes = {"states": states, "rows": rows, "cols": cols, "outcomes": outcomes}
     for name, size in sizes.items():
         checks.check_count(name, size)
-    checks.check_count(" * ".join(sizes), math.prod(sizes.values()), 1, _MOST_OUTCOMES)
+    checks.check_count(" * ".join(sizes), math.prod(sizes.values()), 1, MOST_OUTCOMES)
     checks.check_count("seed", seed, 0)
     checks.check_number("ending", ending, 0, 1)
     checks.check_number("illegal", illegal, 0, 1)

@@ -1,0 +1,41 @@
+"""What a game's states and actions are called."""
+
+import collections
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+
+class Names:
+    """The `states`, and the `row` and `col` players' actions, in the order of a game's tables."""
+
+    def __init__(
+        self, states: Iterable[Hashable], row: Iterable[Hashable], col: Iterable[Hashable]
+    ) -> None:
+        self.states = distinct("states", states)
+        self.row = distinct("row actions", row)
+        self.col = distinct("column actions", col)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.states), len(self.row), len(self.col)
+
+    def __repr__(self) -> str:
+        return f"Names([S, A, B]={self.shape})"
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        """Names may be any objects, so a sweep's record of its settings holds only this summary."""
+        return np.array(repr(self))
+
+
+def distinct(kind: str, names: Iterable[Hashable]) -> tuple[Any, ...]:
+    try:
+        names = tuple(names)
+        repeats = len(names) - len(set(names))
+    except TypeError as error:
+        raise ValueError(f"the {kind} must be a list of hashable names: {error}") from error
+    if repeats:
+        name, count = collections.Counter(names).most_common(1)[0]
+        raise ValueError(f"{count} {kind} are called {name!r}")
+    return names
