@@ -1,5 +1,6 @@
 """The command line. Commands import JAX only once they run, so that `--help` answers at once."""
 
+import io
 import sys
 
 import typer
@@ -28,6 +29,8 @@ app.command("list")(catalogue)
 def main() -> None:
     """Run a command. What the user can put right is reported in one line, with no traceback."""
     use_compilation_cache()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be outside the terminal's alphabet
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="jaxmarl-minimax")
     except (ValueError, OSError, MissingExtraError) as error:

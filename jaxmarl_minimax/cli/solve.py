@@ -77,9 +77,10 @@ def _solve_by_iteration(name: str, game: "MarkovGame") -> dict[str, Any]:
             f" moved by {solution.residual:.2g}; try a lower --discount"
         )
     lower = jm.best_response(game, solution.row, start=solution.values).value
-    upper = jm.best_response(game, solution.col, start=solution.values, player="col").value
+    # Where both sides have as many actions, the mirrored game needs no second compilation.
+    upper = -float(jm.best_response(game.mirrored(), solution.col, start=-solution.values).value)
     fields = "value", "values", "row", "col", "iterations"
-    gap = abs(float(upper) - float(lower))
+    gap = abs(upper - float(lower))
     return {"gap": gap, **{field: getattr(solution, field).tolist() for field in fields}}
 
 

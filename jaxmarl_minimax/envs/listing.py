@@ -5,6 +5,7 @@ import reprlib
 import sys
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,9 @@ class Listing:
             start = dict.fromkeys(distinct("start states", [start]), 1)
         if None in start:
             raise ValueError("None marks the end of the game, so it cannot be a start state")
-        self.start = checks.real_array("start", list(start.values()))
+        if not all(isinstance(prob, Real) for prob in start.values()):
+            raise ValueError("a dictionary as `start` must map states to their probabilities")
+        self.start = np.array(list(start.values()), float)
         checks.check_distributions("start", self.start)
         self.outcomes, self.max_states = outcomes, max_states
         self.actions = distinct("row actions", actions[0]), distinct("column actions", actions[1])

@@ -216,8 +216,10 @@ class MarkovGame:
     def mirrored(self) -> Self:
         """The same game from the other side: the column player takes the rows, and maximises."""
         names = "reward", "successor", "prob", "terminal"
-        tables = {name: getattr(self, name).swapaxes(1, 2) for name in names}
-        tables["reward"] *= -1
+        tables = {
+            name: checks.real_array(name, getattr(self, name)).swapaxes(1, 2) for name in names
+        }
+        tables["reward"] = -tables["reward"]
         game = self.replace(**tables, row_legal=self.col_legal, col_legal=self.row_legal)
         return game.named(self.names.states, self.names.col, self.names.row) if self.names else game
 

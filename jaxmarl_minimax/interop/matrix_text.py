@@ -11,9 +11,9 @@ from jaxtyping import Float
 
 MOST_PAYOFFS = 4_000_000
 
-_MINUS = "\N{MINUS SIGN}\N{EN DASH}"
-_TO_ASCII = str.maketrans(dict.fromkeys(_MINUS, "-") | {",": "."})
-_DECIMAL = rf"[-+{_MINUS}]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][-+{_MINUS}]?\d++)?"
+_MINUS, _DASH = "\N{MINUS SIGN}", "\N{EN DASH}"
+_SIGN = f"[-+{_MINUS}{_DASH}]?"
+_DECIMAL = rf"{_SIGN}(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE]{_SIGN}\d++)?"
 NUMBER = re.compile(rf"({_DECIMAL})(?: ?/ ?(\d++))?", re.ASCII)
 
 
@@ -29,7 +29,8 @@ def parse_number(text: str) -> float:
     """A decimal or a fraction. A comma is a decimal mark; the caller decides if one may be."""
     if not (match := NUMBER.fullmatch(text)):
         raise ValueError(f"{reprlib.repr(text)} is not a number")
-    numerator, denominator = float(match[1].translate(_TO_ASCII)), float(match[2] or 1)
+    numerator = float(match[1].replace(_MINUS, "-").replace(_DASH, "-").replace(",", "."))
+    denominator = float(match[2] or 1)
     if not (math.isfinite(numerator) and 0 < denominator < math.inf):
         raise ValueError(f"{reprlib.repr(text)} is not a finite number")
     return numerator / denominator

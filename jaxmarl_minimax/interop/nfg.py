@@ -78,11 +78,14 @@ class _Tokens:
         line = self._text.count("\n", 0, place) + 1
         raise ValueError(f"line {line}: {cause}")
 
+    def _unexpected(self, wanted: str) -> NoReturn:
+        found = {"": "the end of the file", '"': "a quote that is never closed"}
+        self.fail(f"expected {wanted}, but found {found.get(self.next, reprlib.repr(self.next))}")
+
     def _take(self, valid: bool, wanted: str) -> str:
         token = self.next
         if not valid:
-            found = {"": "the end of the file", '"': "a quote that is never closed"}
-            self.fail(f"expected {wanted}, but found {found.get(token, reprlib.repr(token))}")
+            self._unexpected(wanted)
         self._advance()
         return token
 
@@ -101,8 +104,8 @@ class _Tokens:
         try:
             number = parse_number(self.next)
         except ValueError:
-            number = np.nan
-        self._take(number == number, "a finite payoff")
+            self._unexpected("a finite payoff")
+        self._advance()
         return number
 
     def braced(self, read: Callable[[], T]) -> list[T]:

@@ -4,10 +4,11 @@ import csv
 import itertools
 import re
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxmarl_minimax.interop.matrix_text import (
     MOST_PAYOFFS,
@@ -18,8 +19,9 @@ from jaxmarl_minimax.interop.matrix_text import (
 )
 
 _DELIMITERS = "\t;,"  # a tie goes to the earlier, since a comma may be a decimal mark
-_MOST_CELLS = 3 * MOST_PAYOFFS  # leaves room for labels and empty cells
+_MOST_CELLS = 5_000_000  # cheap to count, so a huge table is refused before it is read
 _SAMPLED_ROWS = 20
+_SUMMARIES: dict[str, Callable] = {"total": np.sum, "sum": np.sum, "min": np.min, "max": np.max}
 _LETTER = re.compile(r"[^\W\d_]")
 _FAILED_NUMBER = re.compile(r"\W?(nan|inf|infinity|n/?a|null)|#.*[!?]|err:\d+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"\W?[1-9]\d{0,2}[.,]\d{3}")
@@ -50,10 +52,13 @@ def parse_spreadsheet(text: str) -> Matrix:
         >>> parse_spreadsheet("Duel\\n;left;right\\nup;1,5;-1/4").payoff.tolist()
         [[1.5, -0.25]]
     """
-    _check_cells(text.count("\n"))
+    if (cells := text.count("\n") + max(map(text.count, _DELIMITERS))) > _MOST_CELLS:
+        raise ValueError(
+            f"there are about {cells:,} cells; the limit is {MOST_PAYOFFS:,} payoffs,"
+            f" and {_MOST_CELLS:,} cells with labels and blanks"
+        )
     lines = text.split("\n")
     delimiter = max(_DELIMITERS, key=lambda mark: (_votes(lines, mark), mark in text))
-    _check_cells(len(lines) + text.count(delimiter))
     rows = _below_titles(list(_rows(lines, delimiter)))
 
     margin = min(row.indent for row in rows)
@@ -78,14 +83,11 @@ def parse_spreadsheet(text: str) -> Matrix:
     payoff = np.array([_payoffs(row, left, margin) for row in body])
     _check_decimal_marks(body, left, delimiter)
     col = header and _column_labels(header, margin, left, width)
+    if labelled:
+        _check_no_summary("row", first[-1], payoff)
+    if col:
+        _check_no_summary("column", col[-1], payoff.T)
     return Matrix(payoff, first if labelled else None, col)
-
-
-def _check_cells(count: int) -> None:
-    if count > _MOST_CELLS:
-        raise ValueError(
-            f"there are {count:,} cells or more; the limit is {MOST_PAYOFFS:,} payoffs"
-        )
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[_Row]:
@@ -174,6 +176,16 @@ def _check_decimal_marks(body: list[_Row], left: int, delimiter: str) -> None:
         f"{row.place(column)}: {reprlib.repr(cell)} {doubt};"
         f" write decimals with {usual!r}, and thousands with no mark"
     )
+
+
+def _check_no_summary(kind: str, label: str, payoff: Float[np.ndarray, "A B"]) -> None:
+    """Totals, and a textbook's row minima and column maxima, would pass for one more action."""
+    word = re.search(rf"\b({'|'.join(_SUMMARIES)})", label.lower())
+    if word and len(payoff) > 2 and np.allclose(payoff[-1], _SUMMARIES[word[1]](payoff[:-1], 0)):
+        raise ValueError(
+            f"the last {kind}, {reprlib.repr(label)}, looks like a summary of the others;"
+            " remove it, or rename it if it is an action"
+        )
 
 
 def _column_labels(header: _Row, margin: int, left: int, width: int) -> list[str]:
