@@ -21,8 +21,8 @@ from jaxmarl_minimax.solvers.bellman import check_game
 
 _REQUIRED = "reward", "successor", "prob"
 _MOST_ARRAY_BYTES = 2**30
-# Among them, zipfile's for encryption and unknown compression, and NumPy's for a broken header.
-_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, tokenize.TokenError, SyntaxError
+_BROKEN_ARCHIVE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+_BROKEN_HEADER = tokenize.TokenError, SyntaxError, TypeError
 
 
 def save_game(game: MarkovGame, path: str | os.PathLike[str]) -> None:
@@ -53,7 +53,7 @@ def load_npz(path: Path) -> MarkovGame:
             for name in members:
                 checks.check_choice("array", name, [*LAYOUT, "discount", "names"])
             arrays = {name: _read(archive, member) for name, member in members.items()}
-    except _DAMAGE as error:
+    except (*_BROKEN_ARCHIVE, *_BROKEN_HEADER) as error:
         raise ValueError(f"this is not a readable .npz file: {error}") from error
     names = arrays.pop("names", None)
     game = MarkovGame(**arrays)
