@@ -42,6 +42,27 @@ def check_count(name: str, value: Any, least: int = 1, most: int = LARGEST_COUNT
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
 
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} must be true or false, not {value!r}")
+
+
+def check_pytree(name: str, value: Any) -> None:
+    if jax.tree_util.all_leaves([value]):
+        raise ValueError(
+            f"{name} must be a pytree, so that JAX can trace its settings: decorate"
+            f" {type(value).__name__} with @jaxmarl_minimax.frozen"
+        )
+
+
+def counts(name: str, values: Any) -> tuple[int, ...]:
+    """One whole number or several, each 1 or more, as a tuple."""
+    listed = list(values) if np.ndim(values) else [values]
+    for value in listed:
+        check_count(f"each of {name}", value)
+    return tuple(map(int, listed))
+
+
 def check_number(
     name: str, value: Any, least: float = -np.inf, most: float = np.inf, *, above: bool = False
 ) -> None:

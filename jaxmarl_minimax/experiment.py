@@ -1,189 +1,163 @@
-"""The loop that joins a game to its players."""
+"""An environment and its players."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
-from jaxtyping import ArrayLike, Float, Int, Key, UInt32
+from jax import Array
+from jaxtyping import ArrayLike, Int, Key
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.envs.sampling import Simulator, choose
-from jaxmarl_minimax.kernels import kernel
-from jaxmarl_minimax.kernels.philox import Words, philox, random_loop
+from jaxmarl_minimax.envs.protocols import SwarmEnv, ZeroSumEnv
 from jaxmarl_minimax.learners.fixed import FixedPlayer
+from jaxmarl_minimax.learners.minimax_dqn import MinimaxDQN
 from jaxmarl_minimax.learners.minimax_q import MinimaxQ
-from jaxmarl_minimax.learners.player import Learner, Player, Seat, Transition
+from jaxmarl_minimax.learners.player import Learner, Player
 from jaxmarl_minimax.learners.schedules import Clock, Number
-from jaxmarl_minimax.pytree import assign, frozen
-from jaxmarl_minimax.solvers.response import as_policy, best_response, shortfall
-from jaxmarl_minimax.solvers.shapley import GameSolution, solve_game
+from jaxmarl_minimax.learners.shared_dqn import SharedDQN
+from jaxmarl_minimax.loops.duel import DuelLoop
+from jaxmarl_minimax.loops.swarm import SwarmLoop
+from jaxmarl_minimax.loops.tabular import TabularLoop
+from jaxmarl_minimax.pytree import assign, frozen, static
+from jaxmarl_minimax.solvers.response import as_policy
 
 DEFAULT_RESTART = 0.005
-_RESET_STREAM = 1
-_CURVE_TOLERANCE = 1e-5
-
-
-class Context(NamedTuple):
-    """What all the seeds of an experiment share."""
-
-    simulator: Simulator
-    solution: GameSolution
-
-
-class Play(NamedTuple):
-    """What a step changes. `state` is -1 between games."""
-
-    tables: Any
-    opponent_tables: Any
-    state: Int[Array, ""]
-
-
-class Run(NamedTuple):
-    """One seed. `worst_case` holds the last evaluation's values, from which the next one starts."""
-
-    play: Play
-    stream: UInt32[Array, "2"]
-    worst_case: Float[Array, "S"]
 
 
 @frozen
 class Experiment:
-    """A learner, which plays the rows of a game, and its opponent.
+    """A learner in an environment. In a two-player game it takes the rows, against an opponent.
 
     Attributes:
-        env: The game.
-        learner: The row player, whose policy is scored.
+        env: A `MarkovGame`, a `ZeroSumEnv` or a `SwarmEnv`.
+        learner: Whose policy is scored. By default `MinimaxQ`, `MinimaxDQN` or `SharedDQN`, for
+            those three kinds of environment.
         opponent: `"self"`, a second learner with the same settings and its own tables; `"random"`;
             a fixed policy, `[S, B]` or `[B]`; or another learner.
-        restart: The chance, after each step, of cutting a game short to begin a new one. It frees
-            learners from states that they cannot leave, and does not bias their targets.
+        restart: The chance, after each step, of cutting a two-player game short to begin a new one:
+            0.005 by default. It frees learners from states that they cannot leave, and does not
+            bias their targets.
+        episodes: How many to play for each score, where there is no exact one.
     """
 
-    env: MarkovGame
-    learner: Learner
-    opponent: Player | None
-    restart: Number
+    env: MarkovGame | ZeroSumEnv | SwarmEnv
+    learner: Any
+    opponent: Any
+    restart: Number | None
+    episodes: int | None = static()
 
     def __init__(
         self,
-        env: MarkovGame,
-        learner: Learner = MinimaxQ(),  # noqa: B008 (it is frozen)
-        opponent: Player | str | ArrayLike | Sequence[Any] | None = "self",
-        restart: Number = DEFAULT_RESTART,
+        env: MarkovGame | ZeroSumEnv | SwarmEnv,
+        learner: Learner | MinimaxDQN | SharedDQN | None = None,
+        opponent: Player | MinimaxDQN | str | ArrayLike | Sequence[Any] | None = "self",
+        restart: Number | None = None,
+        episodes: int | None = None,
     ) -> None:
-        if not isinstance(env, MarkovGame):
-            raise ValueError(f"env must be a MarkovGame, such as make('soccer'), not {env!r}")
-        if isinstance(learner, type) or not isinstance(learner, Learner):
-            raise ValueError(f"learner must be a learner, such as MinimaxQ(), not {learner!r}")
-        checks.check_number("restart", restart, 0, 1)
-        assign(self, env=env, learner=learner, opponent=_player(opponent, env), restart=restart)
-
-    @property
-    def players(self) -> tuple[Player, Player]:
-        return self.learner, self.learner if self.opponent is None else self.opponent
-
-    @property
-    def seats(self) -> tuple[Seat, Seat]:
-        game = self.env
-        return (
-            Seat(game.row_legal, game.col_legal, game.discount, game.masked),
-            Seat(game.col_legal, game.row_legal, game.discount, game.masked),
+        learner = _learner(learner, env)
+        if isinstance(learner, SharedDQN):
+            if restart is not None or not (opponent is None or str(opponent) == "self"):
+                raise ValueError(
+                    "a swarm has no opponent and no restart: those are for two players"
+                )
+            opponent = None
+        else:
+            opponent = _opponent(opponent, env)
+            restart = DEFAULT_RESTART if restart is None else restart
+            checks.check_number("restart", restart, 0, 1)
+        if episodes is not None:
+            if isinstance(env, MarkovGame):
+                raise ValueError("a MarkovGame is scored exactly, so it takes no episodes")
+            checks.check_count("episodes", episodes, 1, 2**20)
+        assign(
+            self, env=env, learner=learner, opponent=opponent, restart=restart, episodes=episodes
         )
+
+    @property
+    def loop(self) -> Any:
+        """The loop that suits these players, which does the work of the methods below."""
+        env: Any = self.env
+        if isinstance(self.learner, SharedDQN):
+            return SwarmLoop(env, self.learner, self.episodes)
+        players = self.learner, self.learner if self.opponent is None else self.opponent
+        restart: Any = self.restart
+        if any(isinstance(player, MinimaxDQN) for player in players):
+            return DuelLoop(env, *players, restart, self.episodes)
+        return TabularLoop(env, *players, restart)
 
     @property
     def updates_per_step(self) -> int:
-        return sum(isinstance(player, Learner) for player in self.players)
+        return self.loop.updates_per_step
 
     @property
     def axes(self) -> dict[str, tuple[str, ...]]:
-        """Names for the axes of those metrics that are not scalars."""
-        return {"start_policy": ("action",), "opponent_start_policy": ("opponent_action",)}
+        return self.loop.axes
 
-    def prepare(self) -> Context:
-        if self.env.reward.dtype.itemsize > jnp.result_type(float).itemsize:
-            raise ValueError("this game is float64: train it inside jax.enable_x64(True) too")
-        return Context(Simulator.of(self.env), solve_game(self.env))
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        return self.loop.headlines
 
-    def init(self, context: Context, key: Key[Array, ""]) -> Run:
-        play_key, row_key, col_key = jax.random.split(key, 3)
-        (row, col), (row_seat, col_seat) = self.players, self.seats
-        play = Play(row.init(row_key, row_seat), col.init(col_key, col_seat), jnp.int32(-1))
-        return Run(play, jax.random.key_data(play_key)[:2], context.solution.values)
+    def prepare(self) -> Any:
+        return self.loop.prepare()
 
-    def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
+    def init(self, context: Any, key: Key[Array, ""]) -> Any:
+        return self.loop.init(context, key)
+
+    def advance(self, context: Any, run: Any, clock: Clock, stop: Int[Array, ""]) -> Any:
         """Play from `clock.step` to `stop`. How a run is cut into calls does not change it."""
-        return run._replace(play=_play(run.play, run.stream, self, context.simulator, clock, stop))
+        return self.loop.advance(context, run, clock, stop)
 
-    def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
-        game, exact = self.env, context.solution
-        policies, values = self.policies(run), self.learner.values(run.play.tables)
-        response = best_response(
-            game, policies["row"], start=run.worst_case, tolerance=_CURVE_TOLERANCE
+    def evaluate(self, context: Any, run: Any) -> tuple[Any, dict[str, Array]]:
+        return self.loop.evaluate(context, run)
+
+    def policies(self, run: Any) -> dict[str, Array]:
+        return self.loop.policies(run)
+
+    def policy(self, policies: dict[str, Any]) -> Any:
+        """The learner's policy, from what one run kept: `[S, A]` odds, or else a function."""
+        return self.loop.policy(policies)
+
+
+def _learner(learner: Any, env: Any) -> Any:
+    suited: tuple[Any, ...]
+    if isinstance(env, MarkovGame):
+        suited = MinimaxQ, Learner, MinimaxDQN
+    elif isinstance(env, ZeroSumEnv | SwarmEnv) and not isinstance(env, type):
+        suited = (MinimaxDQN,) if isinstance(env, ZeroSumEnv) else (SharedDQN,)
+        checks.check_pytree("env", env)
+    else:
+        raise ValueError(
+            f"env must be a MarkovGame, such as make('soccer'), or have the methods of a SwarmEnv"
+            f" or a ZeroSumEnv; check_env says what {env!r} lacks"
         )
-        start = jnp.argmax(game.initial)
-        return run._replace(worst_case=response.values), {
-            "exploitability": shortfall(exact, response, "row"),
-            "value": (game.initial * values).sum(),
-            "value_error": jnp.abs(values - exact.values).mean(),
-            "start_policy": policies["row"][start],
-            "opponent_start_policy": policies["col"][start],
-        }
-
-    def policies(self, run: Run) -> dict[str, Array]:
-        (row, col), (row_seat, col_seat) = self.players, self.seats
-        return {
-            "row": row.policy(run.play.tables, row_seat),
-            "col": col.policy(run.play.opponent_tables, col_seat),
-        }
-
-
-@kernel
-def _play(
-    play: Play,
-    stream: UInt32[Array, "2"],
-    experiment: Experiment,
-    simulator: Simulator,
-    start: Clock,
-    stop: Int[Array, ""],
-) -> Play:
-    (row, col), (row_seat, col_seat) = experiment.players, experiment.seats
-    restart_below = jnp.int32(experiment.restart * 2**30)
-
-    def take_step(step: Array, bits: Words, play: Play) -> Play:
-        row_tables, col_tables, state = play
-        clock = Clock(step, start.steps)
-        state = lax.cond(
-            state < 0,
-            lambda: simulator.reset(philox(stream, step, _RESET_STREAM)[0]),
-            lambda: state,
+    if learner is None:
+        return suited[0]()
+    if isinstance(learner, type) or not isinstance(learner, suited):
+        shown = repr(learner) if isinstance(learner, type | str) else type(learner).__name__
+        raise ValueError(
+            f"learner must be one that suits a {type(env).__name__}, such as"
+            f" {suited[0].__name__}(), not {shown}"
         )
-        a = choose(bits[0], row.behaviour(row_tables, row_seat, state, clock))
-        b = choose(bits[1], col.behaviour(col_tables, col_seat, state, clock))
-        reward, successor, terminated = simulator.step(bits[2], state, a, b)
-        truncated = (bits[3] >> 2).astype(jnp.int32) < restart_below
-        discount = jnp.where(terminated, 0, experiment.env.discount)
-        seen_by_row = Transition(state, a, b, reward, discount, successor)
-        seen_by_col = Transition(state, b, a, -reward, discount, successor)
-        return Play(
-            row.update(row_tables, row_seat, seen_by_row, clock),
-            col.update(col_tables, col_seat, seen_by_col, clock),
-            jnp.where(terminated | truncated, -1, successor),
-        )
-
-    return random_loop(stream, jnp.int32(start.step), stop, take_step, play)
+    checks.check_pytree("learner", learner)
+    return learner
 
 
-def _player(opponent: Any, game: MarkovGame) -> Player | None:
+def _opponent(opponent: Any, env: Any) -> Any:
     if isinstance(opponent, str):
         checks.check_choice("opponent", opponent, ["self", "random"])
         return FixedPlayer(None) if opponent == "random" else None
     if isinstance(opponent, type):
         raise ValueError(f"opponent must be an instance, such as MinimaxQ(), not {opponent!r}")
-    if opponent is None or isinstance(opponent, Player):
+    is_random = isinstance(opponent, FixedPlayer) and opponent.prob is None
+    if opponent is None or is_random or isinstance(opponent, MinimaxDQN):
         return opponent
-    policy = as_policy("opponent", opponent, game.col_legal)
-    checks.check_shape("opponent", policy, game.col_legal.shape, "[S, B]")
+    if not isinstance(env, MarkovGame):
+        raise ValueError("in a game with no tables, opponent must be self, random or a MinimaxDQN")
+    if isinstance(opponent, SharedDQN):
+        raise ValueError("SharedDQN is for swarms; as an opponent, use MinimaxDQN")
+    if isinstance(opponent, Player):
+        checks.check_pytree("opponent", opponent)
+        return opponent
+    policy = as_policy("opponent", opponent, env.col_legal)
+    checks.check_shape("opponent", policy, env.col_legal.shape, "[S, B]")
     return FixedPlayer(policy)

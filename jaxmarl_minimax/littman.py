@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 
 from jaxmarl_minimax.experiment import Experiment
 from jaxmarl_minimax.learners.player import uniform
-from jaxmarl_minimax.presets import PRESETS, preset
+from jaxmarl_minimax.presets import TABULAR_STEPS, preset
 from jaxmarl_minimax.solvers.match import match
 from jaxmarl_minimax.sweeps.sweep import sweep
 from jaxmarl_minimax.training import train
@@ -38,7 +38,7 @@ def reproduce(seeds: int, *, progress: bool = True) -> xarray.Dataset:
     (policy, seed).
     """
     challenge = preset("littman", "soccer", learner="q-learning")
-    game, steps = challenge.env, PRESETS["littman"].steps
+    game, steps = challenge.env, TABULAR_STEPS
     # A learner always plays the rows, so the challenger sees the pitch from B's side.
     challenge = Experiment(game.mirrored(), challenge.learner, restart=challenge.restart)
     tables = []
@@ -64,6 +64,6 @@ def _challengers(
     def challenger(seed: Array, policy: Array) -> Array:
         key = jax.random.fold_in(jax.random.key(seed), jnp.uint32(2**32 - 1))
         experiment = Experiment(challenge.env, challenge.learner, policy, challenge.restart)
-        return train(key, experiment, PRESETS["littman"].steps, points=1).row
+        return train(key, experiment, TABULAR_STEPS, points=1).row
 
     return jax.vmap(challenger)(seeds, policies)

@@ -1,9 +1,13 @@
-"""Frozen dataclasses that JAX can trace."""
+"""Frozen dataclasses that JAX can trace, and what is done to whole pytrees."""
 
+import copy
 import dataclasses
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool
 
 T = TypeVar("T")
 
@@ -46,3 +50,41 @@ def frozen(cls: type[T]) -> type[T]:
 def assign(record: object, **values: Any) -> None:
     """Set fields of a frozen record while it is being built."""
     vars(record).update(values)
+
+
+def unchecked(record: T, **changes: Any) -> T:
+    """A copy of a frozen record, with changes that are known to be sound."""
+    changed = copy.copy(record)
+    assign(changed, **changes)
+    return changed
+
+
+def as_pytree(function: Any) -> Any:
+    """A function that can be passed to `jit`. One that is a pytree already stays as it is."""
+    return jax.tree_util.Partial(function) if jax.tree_util.all_leaves([function]) else function
+
+
+def select(chosen: Bool[Array, "*batch"], when_true: T, when_false: T) -> T:
+    """`jnp.where` for pytrees whose leaves lead with the batch's axes."""
+
+    def pick(first: Array, second: Array) -> Array:
+        flags = lax.broadcast_in_dim(chosen, jnp.shape(first), range(chosen.ndim))
+        return jnp.where(flags, first, second)
+
+    return jax.tree.map(pick, when_true, when_false)
+
+
+def by_path(tree: Any) -> dict[str, Any]:
+    """A pytree's leaves, under names such as `params/Dense_0/kernel`."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}
+
+
+def from_paths(like: T, leaves: dict[str, Any]) -> T:
+    """Undo `by_path`, given a pytree with the same structure and shapes."""
+    for name, leaf in by_path(like).items():
+        if name not in leaves or leaves[name].shape != leaf.shape:
+            raise ValueError(
+                f"these weights are another network's: it needs {name} as {leaf.shape}"
+            )
+    return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in by_path(like)])

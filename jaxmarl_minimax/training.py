@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Key, UInt32
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.experiment import Experiment, Run
+from jaxmarl_minimax.experiment import Experiment
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.pytree import frozen
 
@@ -24,18 +24,27 @@ class Training:
     Attributes:
         step: The steps taken before each point of the learning curves.
         metrics: The curves by name, each with the points as its first axis.
-        row: The learner's final policy.
-        col: The opponent's.
-        tables: All that the learner knows: for Minimax-Q, `q`, `values`, `policy` and `visits`.
+        policies: What a sweep would keep: `row` and `col` for a Markov game, and a network's weights.
+        tables: What the learner has learnt: for Minimax-Q, `q`, `values`, `policy` and `visits`;
+            for a network, `params`, `target` and `optimiser`.
         opponent_tables: The same for the opponent, or None if it does not learn.
     """
 
     step: Int[Array, "P"]
     metrics: dict[str, Array]
-    row: Float[Array, "S A"]
-    col: Float[Array, "S B"]
+    policies: dict[str, Array]
     tables: Any
     opponent_tables: Any
+
+    @property
+    def row(self) -> Float[Array, "S A"]:
+        """The learner's final policy in a Markov game."""
+        return self.policies["row"]
+
+    @property
+    def col(self) -> Float[Array, "S B"]:
+        """The opponent's."""
+        return self.policies["col"]
 
 
 def train(
@@ -50,7 +59,7 @@ def train(
     Args:
         key: `jax.random.key(k)` gives seed k of a `sweep`.
         experiment: The game and its players.
-        steps: How many joint actions to play.
+        steps: How many joint actions to play; for a network, how many gradient steps to take.
         points: How many times to evaluate, evenly from step 0 to the end; or the steps themselves.
 
     Example:
@@ -88,12 +97,11 @@ def evaluation_steps(steps: int, points: int | Sequence[int]) -> Int[np.ndarray,
 def _train(key: Array, experiment: Experiment, stops: Int[Array, "P"]) -> Training:
     context = experiment.prepare()
 
-    def reach_point(run: Run, span: tuple[Array, Array]) -> tuple[Run, dict[str, Array]]:
+    def reach_point(run: Any, span: tuple[Array, Array]) -> tuple[Any, dict[str, Array]]:
         start, stop = span
         run = experiment.advance(context, run, Clock(start, stops[-1]), stop)
         return experiment.evaluate(context, run)
 
     starts = jnp.pad(stops[:-1], (1, 0))
     run, metrics = lax.scan(reach_point, experiment.init(context, key), (starts, stops))
-    policies, (tables, opponent_tables, _) = experiment.policies(run), run.play
-    return Training(stops, metrics, policies["row"], policies["col"], tables, opponent_tables)
+    return Training(stops, metrics, experiment.policies(run), *experiment.loop.tables(run))

@@ -1,4 +1,4 @@
-"""Games by name: from the catalogue, a file or OpenSpiel."""
+"""Games by name: from the catalogue, a file, OpenSpiel or JaxMARL."""
 
 import dataclasses
 import functools
@@ -11,12 +11,13 @@ from typing import Any
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs import standard_games
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.envs.soccer import soccer
-from jaxmarl_minimax.interop import openspiel
+from jaxmarl_minimax.envs.pursuit import Pursuit
+from jaxmarl_minimax.envs.soccer import LargeSoccer, soccer
+from jaxmarl_minimax.interop import from_jaxmarl, openspiel
 from jaxmarl_minimax.interop.files import READERS
 from jaxmarl_minimax.pytree import assign
 
-GAMES: dict[str, Callable[..., MarkovGame]] = {
+GAMES: dict[str, Callable[..., Any]] = {
     "matching-pennies": functools.partial(MarkovGame.from_matrix, [[1, -1], [-1, 1]]),
     "rock-paper-scissors": functools.partial(
         MarkovGame.from_matrix, [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
@@ -27,6 +28,8 @@ GAMES: dict[str, Callable[..., MarkovGame]] = {
     "goofspiel": standard_games.goofspiel,
     "oshi-zumo": standard_games.oshi_zumo,
     "random": standard_games.random_game,
+    "large-soccer": LargeSoccer,
+    "pursuit": Pursuit,
 }
 
 
@@ -41,12 +44,12 @@ class Recipe:
         return make(self.name, **self.options | changes)
 
 
-def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> MarkovGame:
-    """Build a game.
+def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
+    """Build a game, or another environment.
 
     Args:
         source: A name from the catalogue; a `.csv`, `.tsv`, `.txt`, `.nfg` or `.npz` file;
-            `"openspiel:NAME(parameters)"`; or a `pyspiel.Game`.
+            `"openspiel:NAME(parameters)"`; a `pyspiel.Game`; or `"jaxmarl:NAME"`.
         **options: The game's own, such as `discount`.
 
     Example:
@@ -56,7 +59,7 @@ def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> MarkovGame:
     check_options(source, options)
     name, build = _find(source)
     game = build(**options)
-    if name:
+    if name and isinstance(game, MarkovGame):
         assign(game, recipe=Recipe(name, options_of(source) | options))
     return game
 
@@ -73,7 +76,7 @@ def options_of(source: Any) -> dict[str, Any]:
     return {key: x.default for key, x in inspect.signature(build).parameters.items()}
 
 
-def _find(source: Any) -> tuple[str | None, Callable[..., MarkovGame]]:
+def _find(source: Any) -> tuple[str | None, Callable[..., Any]]:
     """A name that finds the game again from any folder, if it has one, and what builds it."""
     if hasattr(source, "new_initial_state"):
         return None, functools.partial(openspiel.from_openspiel, source)
@@ -86,6 +89,9 @@ def _find(source: Any) -> tuple[str | None, Callable[..., MarkovGame]]:
         return name, functools.partial(
             openspiel.load_openspiel, name.removeprefix(openspiel.PREFIX)
         )
+    if name.startswith(from_jaxmarl.PREFIX):
+        source = name.removeprefix(from_jaxmarl.PREFIX)
+        return name, functools.partial(from_jaxmarl.JaxMARLSwarm, source)
     if path.suffix or name != path.name:
         checks.check_choice("file type", path.suffix.lower(), READERS)
         return str(path.absolute()), functools.partial(READERS[path.suffix.lower()], path)

@@ -33,6 +33,7 @@ class MarkovGame:
         col_legal: The same for the column player.
         initial: The distribution of the first state, or that state's index. By default 0.
         discount: From 0 to 1.
+        observations: What a network sees of each state. By default, a one-hot vector.
         masked: Whether any action is illegal. Games in which none is skip the masks' cost.
         names: What the states and actions are called, if they have names.
         recipe: How `make` built the game, if it did.
@@ -46,6 +47,7 @@ class MarkovGame:
     col_legal: Bool[Array, "S B"]
     initial: Float[Array, "S"]
     discount: Float[Array, ""]
+    observations: Float[Array, "S features"] | None
     masked: bool = static(init=False)
     names: Names | None = aside(init=False)
     recipe: Any = aside(init=False)
@@ -60,6 +62,7 @@ class MarkovGame:
         col_legal: Table | None = None,
         initial: Table = 0,
         discount: ArrayLike = 0.9,
+        observations: Table | None = None,
     ) -> None:
         reward = _table("reward", reward, "[S, A, B, K]")
         states, rows, cols, _ = reward.shape
@@ -88,6 +91,7 @@ class MarkovGame:
             self,
             **{name: jnp.asarray(tables[name], dtype) for name, (_, dtype) in LAYOUT.items()},
             discount=jnp.asarray(discount, float),
+            observations=None if observations is None else _observations(observations, states),
             masked=checks.is_traced(masks) or not all(m is None or np.all(m) for m in masks),
         )
 
@@ -96,8 +100,7 @@ class MarkovGame:
         cls, payoff: Table, *, repeated: bool = False, discount: ArrayLike = 0.9
     ) -> Self:
         """One play of a matrix game, then the end; or, if `repeated`, plays without end."""
-        if not isinstance(repeated, bool):
-            raise ValueError(f"repeated must be true or false, not {repeated!r}")
+        checks.check_flag("repeated", repeated)
         payoff = _table("payoff", payoff, "[A, B]")
         _check_finite("payoff", payoff)
         reward = payoff[None, :, :, None]
@@ -243,6 +246,14 @@ def _table(name: str, table: Any, axes: str) -> Any:
     if array.ndim != axes.count(",") + 1 or array.size == 0:
         raise ValueError(f"{name} must have shape {axes} with no empty axis, not {array.shape}")
     return array
+
+
+def _observations(given: Table, states: int) -> Float[Array, "S features"]:
+    table = _table("observations", given, "[S, features]")
+    checks.check_shape("observations", table, (states, table.shape[1]), "[S, features]")
+    if not checks.is_traced(table):
+        checks.check_each("observations", table, np.isfinite(table), "they must be finite")
+    return jnp.asarray(table, jnp.float32)
 
 
 def _check_finite(name: str, payoffs: Any) -> None:

@@ -7,12 +7,13 @@ integer weights, whose sums are the same in whatever order they are taken.
 import itertools
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.kernels import read
+from jaxmarl_minimax.kernels import kernel, read
 from jaxmarl_minimax.kernels.philox import Bits
 
 Index = Int[Array, ""]
@@ -68,6 +69,15 @@ def choose(bits: Bits, prob: Float[Array, "n"]) -> Index:
     sums = list(itertools.accumulate(prob[i] for i in range(len(prob))))
     drawn = (bits >> 8).astype(prob.dtype) * 2.0**-24 * sums[-1]
     return (jnp.stack(sums) <= drawn).sum(dtype=jnp.int32)
+
+
+def draw(key: Key[Array, ""], prob: Float[Array, "*batch n"]) -> Int[Array, "*batch"]:
+    """`choose`, from outside a kernel."""
+    bits = jax.random.bits(key, prob.shape[:-1], jnp.uint32)
+    return jnp.vectorize(_choose, signature="(),(n)->()")(bits, prob)
+
+
+_choose = kernel(choose)
 
 
 def _sums(prob: Float[Array, "*batch n"]) -> Int[Array, "*batch n"]:

@@ -1,59 +1,145 @@
-"""Littman's soccer: "Markov games as a framework for multi-agent reinforcement learning", 1994."""
+"""Littman's soccer: "Markov games as a framework for multi-agent reinforcement learning", 1994.
 
+The rules and the features are written once, for NumPy or JAX (`xp`). `soccer` tabulates them.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike, Int
+from jax import Array
+from jaxtyping import ArrayLike, Bool, Float, Int, Key
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.protocols import Step
+from jaxmarl_minimax.pytree import frozen, select, static, unchecked
 
 MOVES = {"N": (-1, 0), "S": (1, 0), "E": (0, 1), "W": (0, -1), "stand": (0, 0)}
 MOST_CELLS = 700  # just under a million states
+_LONGEST_SIDE = 10_000
+_NEAR = 3  # edges and opponents up to this far away have features of their own
 
 
-def soccer(rows: int = 4, cols: int = 5, discount: ArrayLike = 0.9) -> MarkovGame:
+class State(NamedTuple):
+    """Each player's cell, numbered row by row from the top left, and who has the ball: 0 for A."""
+
+    a: Any
+    b: Any
+    holder: Any
+
+
+@frozen
+class LargeSoccer:
+    """Soccer as functions, for pitches with too many states to list.
+
+    Attributes:
+        anywhere: Whether games start with the players anywhere, as they do in training.
+    """
+
+    rows: int = static(default=40)
+    cols: int = static(default=50)
+    discount: float | Float[Array, ""] = 0.98
+    anywhere: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        checks.check_count("rows", self.rows, 1, _LONGEST_SIDE)
+        checks.check_count("cols", self.cols, 2, _LONGEST_SIDE)
+        checks.check_number("discount", self.discount, 0, 1)
+        checks.check_flag("anywhere", self.anywhere)
+
+    def reset(self, key: Key[Array, ""]) -> State:
+        cells = self.rows * self.cols
+        limits = jnp.array([cells, cells - 1, 2], jnp.int32)
+        a, b, holder = jax.random.randint(key, (3,), 0, limits, jnp.int32)
+        if not self.anywhere:
+            return State(*map(jnp.int32, self._kick_off()), holder)
+        return State(a, b + (b >= a), holder)
+
+    def observe(self, state: State) -> Float[Array, "features"]:
+        return self._features(jnp, state)
+
+    def legal(self, state: State) -> tuple[Bool[Array, "5"], Bool[Array, "5"]]:
+        return jnp.ones(len(MOVES), bool), jnp.ones(len(MOVES), bool)
+
+    def step(self, key: Key[Array, ""], state: State, row: Array, col: Array) -> Step:
+        either = (self._play(jnp, state, (row, col), first) for first in (0, 1))
+        state, reward = select(jax.random.bernoulli(key), *either)
+        return Step(state, reward.astype(float), reward != 0, jnp.bool(False))
+
+    def for_training(self) -> list["LargeSoccer"]:
+        """From the kick-off alone, random play would never reach a goal."""
+        return [unchecked(self, anywhere=True)]
+
+    def _kick_off(self) -> tuple[int, int]:
+        b = (self.rows // 2) * self.cols + self.cols // 4
+        return self.rows * self.cols - 1 - b, b
+
+    def _play(
+        self, xp: Any, state: State, actions: tuple[Any, Any], first: int
+    ) -> tuple[State, Any]:
+        """Both moves, `first`'s first, and the reward."""
+        *cells, holder = state
+        down, right = xp.asarray(list(MOVES.values()), xp.int32).T
+        mouth, reward = goal_rows(self.rows), xp.int8(0)
+        for mover in (first, 1 - first):
+            row, col = xp.divmod(cells[mover], self.cols)
+            row, col = row + down[actions[mover]], col + right[actions[mover]]
+            in_goal = (row >= mouth.start) & (row < mouth.stop) & (col == (-1, self.cols)[mover])
+            reward = xp.where((reward == 0) & (holder == mover) & in_goal, 1 - 2 * mover, reward)
+            on_pitch = (row >= 0) & (row < self.rows) & (col >= 0) & (col < self.cols)
+            blocked = on_pitch & (row * self.cols + col == cells[1 - mover])
+            holder = xp.where(blocked, 1 - mover, holder)
+            cells[mover] = xp.where(on_pitch & ~blocked, row * self.cols + col, cells[mover])
+        return State(cells[0], cells[1], holder), reward
+
+    def _features(self, xp: Any, state: State) -> Any:
+        """Places to scale, with flags for what is near. Their number is the same on any pitch."""
+        places = (a_row, a_col), (b_row, b_col) = [xp.divmod(x, self.cols) for x in state[:2]]
+        mouth, features = goal_rows(self.rows), [2 * state.holder - 1]
+        for row, col in places:
+            wide = row - xp.clip(row, mouth.start, mouth.stop - 1)
+            features += [4 * row / self.rows - 2, 4 * col / self.cols - 2, 4 * wide / self.rows]
+            features += [wide == 0, row == 0, row == self.rows - 1]
+            features += [gap == k for gap in (col, self.cols - 1 - col) for k in range(_NEAR)]
+        for gap in (b_row - a_row, b_col - a_col):
+            features += [xp.clip(gap, -_NEAR, _NEAR) == k for k in range(-_NEAR, _NEAR + 1)]
+        return xp.stack([feature.astype(xp.float32) for feature in features], -1)
+
+
+def soccer(rows: int = 4, cols: int = 5, discount: Any = 0.9) -> MarkovGame:
     """A, the row player, scores on the left; B scores on the right. The moves go in random order.
 
     States are ordered by A's cell, then B's, then who has the ball, A first; cells are numbered
     row by row from the top left. Actions are N, S, E, W and stand.
     """
-    checks.check_count("rows", rows, 1, MOST_CELLS)
-    checks.check_count("cols", cols, 2, MOST_CELLS)
-    cells = rows * cols
-    checks.check_count("rows * cols", cells, 2, MOST_CELLS)
+    rules, cells = LargeSoccer(rows, cols, discount), rows * cols
+    if cells > MOST_CELLS:
+        raise ValueError(
+            f"rows * cols is {cells:,}, and soccer's tables hold at most {MOST_CELLS} cells;"
+            " large-soccer has no such limit"
+        )
 
-    def state(a: ArrayLike, b: ArrayLike, holder: ArrayLike) -> Int[np.ndarray, "..."]:
+    def number(a: ArrayLike, b: ArrayLike, holder: ArrayLike) -> Int[np.ndarray, "..."]:
         return np.asarray((a * (cells - 1) + b - np.greater(b, a)) * 2 + holder)
 
-    row, col = np.divmod(np.arange(cells)[:, None], cols)
-    down, right = np.transpose(list(MOVES.values()))
-    row, col = row + down, col + right
-    on_pitch = (row >= 0) & (row < rows) & (col >= 0) & (col < cols)
-    destination = np.where(on_pitch, row * cols + col, np.arange(cells)[:, None])
-    in_goal_mouth = np.isin(row, goal_rows(rows))
-    scores = in_goal_mouth & (col == -1), in_goal_mouth & (col == cols)
-
-    a, b, carrier = positions(cells)
+    states = State(*(x.astype(np.int32) for x in positions(cells)))
+    spread = State(*(x[:, None, None] for x in states))
     actions = np.arange(len(MOVES))[:, None], np.arange(len(MOVES))
-    rewards, successors = [], []
-    for order in ((0, 1), (1, 0)):
-        cell, holder = [a[:, None, None], b[:, None, None]], carrier[:, None, None]
-        reward = np.zeros((len(a), len(MOVES), len(MOVES)), np.int8)
-        for mover in order:
-            move = cell[mover], actions[mover]
-            reward[(reward == 0) & (holder == mover) & scores[mover][move]] = 1 - 2 * mover
-            blocked = destination[move] == cell[1 - mover]
-            holder = np.where(blocked, 1 - mover, holder)
-            cell[mover] = np.where(blocked, cell[mover], destination[move])
-        rewards.append(reward)
-        successors.append(state(cell[0], cell[1], holder).astype(np.int32))
-
-    b_start = (rows // 2) * cols + cols // 4
-    initial = np.zeros(len(a))
-    initial[state(cells - 1 - b_start, b_start, np.arange(2))] = 0.5
-    reward = np.stack(rewards, -1)
-    prob = np.full(reward.shape, 0.5, np.float32)
+    outcomes = [rules._play(np, spread, actions, first) for first in (0, 1)]
+    reward = np.stack([reward for _, reward in outcomes], -1)
+    successor = np.stack([number(*state) for state, _ in outcomes], -1)
+    initial = np.zeros(len(reward))
+    initial[number(*rules._kick_off(), np.arange(2))] = 0.5
     return MarkovGame(
-        reward, np.stack(successors, -1), prob, reward != 0, initial=initial, discount=discount
+        reward,
+        successor,
+        np.full(reward.shape, 0.5, np.float32),
+        reward != 0,
+        initial=initial,
+        discount=discount,
+        observations=rules._features(np, states),
     )
 
 

@@ -36,6 +36,8 @@ def save_game(game: MarkovGame, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {name: np.asarray(getattr(game, name)) for name in LAYOUT}
     # By way of text, so that float32's 0.9 is still 0.9 in float64.
     arrays["discount"] = float(str(np.asarray(game.discount)))
+    if game.observations is not None:
+        arrays["observations"] = np.asarray(game.observations)
     if names := game.names:
         text = json.dumps([names.states, names.row, names.col], default=_plain)
         Names(*_parse_names(text))  # different names may have the same text
@@ -51,7 +53,7 @@ def load_npz(path: Path) -> MarkovGame:
             if missing := [name for name in _REQUIRED if name not in members]:
                 raise ValueError(f"this is not a saved game: it has no {' or '.join(missing)}")
             for name in members:
-                checks.check_choice("array", name, [*LAYOUT, "discount", "names"])
+                checks.check_choice("array", name, [*LAYOUT, "discount", "observations", "names"])
             arrays = {name: _read(archive, member) for name, member in members.items()}
     except (*_BROKEN_ARCHIVE, *_BROKEN_HEADER) as error:
         raise ValueError(f"this is not a readable .npz file: {error}") from error

@@ -1,4 +1,4 @@
-"""What the loop in `experiment.py` asks of a player. Each player sees the game as the maximiser."""
+"""What the loop asks of a tabular player. Each player sees the game as the maximiser."""
 
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int, Key
 
+from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.kernels import read
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.pytree import frozen, static
@@ -20,6 +21,14 @@ class Seat:
     other_legal: Bool[Array, "S B"]
     discount: Float[Array, ""]
     masked: bool = static()
+
+    @classmethod
+    def pair(cls, game: MarkovGame) -> tuple["Seat", "Seat"]:
+        """The row player's seat, and the column player's."""
+        return (
+            cls(game.row_legal, game.col_legal, game.discount, game.masked),
+            cls(game.col_legal, game.row_legal, game.discount, game.masked),
+        )
 
     def masks(self, state: Int[Array, ""]) -> tuple[Bool[Array, "A"], Bool[Array, "B"]] | None:
         """Both sides' legal actions, or None in a game that has no illegal ones."""
@@ -42,6 +51,12 @@ class Transition(NamedTuple):
     reward: Float[Array, ""]
     discount: Float[Array, ""]
     successor: Int[Array, ""]
+
+    def mirrored(self) -> "Transition":
+        """The same step, as the other side saw it."""
+        return self._replace(
+            action=self.other_action, other_action=self.action, reward=-self.reward
+        )
 
 
 @runtime_checkable

@@ -49,6 +49,23 @@ class Linear:
 
 
 @frozen
+class Ramp:
+    """A straight line from `start` to `end` over the first `share` of the run, and then level."""
+
+    start: Number
+    end: Number
+    share: Number
+
+    def __post_init__(self) -> None:
+        checks.check_number("Ramp's start", self.start, 0, 1)
+        checks.check_number("Ramp's end", self.end, 0, 1)
+        checks.check_number("Ramp's share", self.share, 0, 1, above=True)
+
+    def __call__(self, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:
+        return self.start + (self.end - self.start) * jnp.minimum(clock.progress / self.share, 1)
+
+
+@frozen
 class Geometric:
     """From `start` to `end` over the run, by the same factor at every step."""
 
@@ -89,7 +106,12 @@ class ByVisits:
 
 
 Rate = Number | Schedule
-SCHEDULES: dict[str, Any] = {"linear": Linear, "geometric": Geometric, "by-visits": ByVisits}
+SCHEDULES: dict[str, Any] = {
+    "linear": Linear,
+    "ramp": Ramp,
+    "geometric": Geometric,
+    "by-visits": ByVisits,
+}
 
 
 def rate_at(rate: Rate, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:

@@ -1,0 +1,1 @@
+"""The loops that join an environment to its learners. `Experiment` picks the one that fits."""

@@ -1,0 +1,179 @@
+"""Like agents in many worlds, who act from one network and all teach it."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int, Key, UInt32
+
+from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count, for_training
+from jaxmarl_minimax.learners.dqn import Memory
+from jaxmarl_minimax.learners.replay import Experience
+from jaxmarl_minimax.learners.schedules import Clock
+from jaxmarl_minimax.learners.shared_dqn import GreedyPolicy, SharedDQN
+from jaxmarl_minimax.loops import worlds
+from jaxmarl_minimax.loops.episodes import DEFAULT_EPISODES, score
+from jaxmarl_minimax.pytree import by_path, frozen, select, static
+
+_AGENTS_SCORED = 8192  # by default, larger swarms play fewer episodes
+_LEAST_EPISODES = 8
+
+
+class Kept(NamedTuple):
+    """The best network so far, by validation."""
+
+    params: Any
+    merit: Float[Array, ""]
+
+
+class Run(NamedTuple):
+    """One seed. `states` has a batch of worlds for each environment that it trains in."""
+
+    memory: Memory
+    states: list[Any]
+    kept: Kept
+    streams: UInt32[Array, "3 2"]  # for training, validation and the learning curves
+
+
+@frozen
+class SwarmLoop:
+    env: SwarmEnv
+    learner: SharedDQN
+    episodes: int | None = static()
+
+    updates_per_step = 1
+
+    @property
+    def axes(self) -> dict[str, tuple[str, ...]]:
+        return {}
+
+    @property
+    def headlines(self) -> tuple[str, ...]:
+        return getattr(self.env, "headlines", ("return",))
+
+    @property
+    def agent_steps(self) -> int:
+        """How many each step of the run takes."""
+        return sum(count * agent_count(env) for env, count in self._worlds())
+
+    def prepare(self) -> None:
+        return None
+
+    def init(self, context: None, key: Key[Array, ""]) -> Run:
+        keys = jax.random.split(key, 5)
+        states = [
+            worlds.start(env, jax.random.fold_in(keys[0], i), count)
+            for i, (env, count) in enumerate(self._worlds())
+        ]
+        seen = self._observe(states)
+        memory = self.learner.init(keys[1], self.env, seen, len(seen))
+        kept = Kept(memory.params, jnp.array(-jnp.inf, float))
+        return Run(memory, states, kept, jax.random.key_data(keys[2:]))
+
+    def advance(self, context: None, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
+        every = self.learner.validate_every
+
+        def play(start: Array, stop: Array, run: Run) -> Run:
+            return lax.fori_loop(
+                start, stop, lambda step, run: self._step(run, Clock(step, clock.steps)), run
+            )
+
+        def play_and_validate(loop: tuple[Array, Run]) -> tuple[Array, Run]:
+            start, run = loop
+            end = start + jnp.minimum(stop - start, every - start % every)
+            run = play(start, end, run)
+            due = (end % every == 0) | (end == clock.steps)
+            kept = lax.cond(
+                due,
+                self._validate,
+                lambda kept, *_: kept,
+                run.kept,
+                run.memory.params,
+                run.streams[1],
+            )
+            return end, run._replace(kept=kept)
+
+        if not every:
+            return play(jnp.int32(clock.step), stop, run)
+        start = jnp.int32(clock.step), run
+        return lax.while_loop(lambda loop: loop[0] < stop, play_and_validate, start)[1]
+
+    def evaluate(self, context: None, run: Run) -> tuple[Run, dict[str, Array]]:
+        return run, self._score(self.env, self._best(run), run.streams[2], self._episodes(self.env))
+
+    def policies(self, run: Run) -> dict[str, Array]:
+        return by_path({"network": self._best(run)})
+
+    def tables(self, run: Run) -> tuple[Any, Any]:
+        return run.memory.learnt, None
+
+    def policy(self, policies: dict[str, Array]) -> GreedyPolicy:
+        return self.learner.policy(self.learner.params_from(policies, self.env), self.env)
+
+    def _worlds(self) -> list[tuple[SwarmEnv, int]]:
+        """Each environment to train in, and the number of worlds that gives it an equal share."""
+        envs = for_training(self.env)
+        share = self.learner.parallel / len(envs)
+        return [(env, max(round(share / agent_count(env)), 1)) for env in envs]
+
+    def _observe(self, states: list[Any]) -> Float[Array, "agents features"]:
+        pairs = zip(for_training(self.env), states, strict=True)
+        return _all_agents([jax.vmap(env.observe)(batch) for env, batch in pairs])
+
+    def _step(self, run: Run, clock: Clock) -> Run:
+        groups = self._worlds()
+        key = jax.random.fold_in(jax.random.wrap_key_data(run.streams[0]), clock.step)
+        act_key, learn_key, *keys = jax.random.split(key, 2 + 2 * len(groups))
+        before = self._observe(run.states)
+        actions = self.learner.act(run.memory.params, self.env, act_key, before, clock)
+
+        sizes = [count * agent_count(env) for env, count in groups]
+        parts = jnp.split(actions, np.cumsum(sizes)[:-1])
+        steps, ended, states = [], [], []
+        for (env, count), batch, part in zip(groups, run.states, parts, strict=True):
+            step_keys = jax.random.split(keys.pop(), count)
+            step = jax.vmap(env.step)(step_keys, batch, part.reshape(count, -1))
+            over = jax.vmap(lambda step: step.over)(step)
+            steps.append(step)
+            ended.append(step.terminated | over[:, None])
+            states.append(worlds.restart(env, keys.pop(), step.state, over))
+
+        terminated = _all_agents([step.terminated for step in steps])
+        new = Experience(
+            before,
+            actions,
+            _all_agents([step.reward for step in steps]),
+            jnp.where(terminated, 0, self.learner.discount),
+            self._observe([step.state for step in steps]),
+        )
+        memory = self.learner.learn(run.memory, self.env, learn_key, new, _all_agents(ended), clock)
+        return run._replace(memory=memory, states=states)
+
+    def _validate(self, kept: Kept, params: Any, stream: UInt32[Array, "2"]) -> Kept:
+        envs = self.env.at_each_size() if hasattr(self.env, "at_each_size") else [self.env]
+        rank = getattr(self.env, "merit", lambda scores: scores["return"])
+        # Twice the episodes, since choosing the best of many favours those that were lucky.
+        scores = [self._score(env, params, stream, 2 * self._episodes(env)) for env in envs]
+        merit = jnp.mean(jnp.stack([rank(score) for score in scores]))
+        return select(merit >= kept.merit, Kept(params, merit), kept)
+
+    def _best(self, run: Run) -> Any:
+        """The kept network, or the latest if none has earned a score."""
+        return select(run.kept.merit > -jnp.inf, run.kept.params, run.memory.params)
+
+    def _episodes(self, env: SwarmEnv) -> int:
+        fitting = np.clip(_AGENTS_SCORED // agent_count(env), _LEAST_EPISODES, DEFAULT_EPISODES)
+        return self.episodes or int(fitting)
+
+    def _score(
+        self, env: SwarmEnv, params: Any, stream: UInt32[Array, "2"], episodes: int
+    ) -> dict[str, Array]:
+        policy = self.learner.policy(params, self.env)
+        return score(env, policy, jax.random.wrap_key_data(stream), episodes)
+
+
+def _all_agents(batches: list[Array]) -> Array:
+    """Batches of `[world, agent, ...]`, as one `[agent, ...]`."""
+    return jnp.concatenate([lax.collapse(batch, 0, 2) for batch in batches])

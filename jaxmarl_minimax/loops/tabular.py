@@ -1,0 +1,127 @@
+"""Tabular players on a Markov game, one step at a time, in one kernel."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int, Key, UInt32
+
+from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.sampling import Simulator, choose
+from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.kernels.philox import Words, philox, random_loop
+from jaxmarl_minimax.learners.player import Learner, Player, Seat, Transition
+from jaxmarl_minimax.learners.schedules import Clock, Number
+from jaxmarl_minimax.loops import exact
+from jaxmarl_minimax.pytree import frozen
+from jaxmarl_minimax.solvers.shapley import GameSolution
+
+_RESET_STREAM = 1
+
+
+class Context(NamedTuple):
+    """What all the seeds of an experiment share."""
+
+    simulator: Simulator
+    solution: GameSolution
+
+
+class Play(NamedTuple):
+    """What a step changes. `state` is -1 between games."""
+
+    tables: Any
+    opponent_tables: Any
+    state: Int[Array, ""]
+
+
+class Run(NamedTuple):
+    """One seed. `worst_case` holds the last evaluation's values, from which the next one starts."""
+
+    play: Play
+    stream: UInt32[Array, "2"]
+    worst_case: Float[Array, "S"]
+
+
+@frozen
+class TabularLoop:
+    game: MarkovGame
+    row: Learner
+    col: Player
+    restart: Number
+
+    axes = exact.AXES
+    headlines = exact.HEADLINES
+
+    @property
+    def updates_per_step(self) -> int:
+        return 1 + isinstance(self.col, Learner)
+
+    def prepare(self) -> Context:
+        return Context(Simulator.of(self.game), exact.solve(self.game))
+
+    def init(self, context: Context, key: Key[Array, ""]) -> Run:
+        play_key, row_key, col_key = jax.random.split(key, 3)
+        row_seat, col_seat = Seat.pair(self.game)
+        tables = self.row.init(row_key, row_seat), self.col.init(col_key, col_seat)
+        play = Play(*tables, jnp.int32(-1))
+        return Run(play, jax.random.key_data(play_key)[:2], context.solution.values)
+
+    def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
+        """Play from `clock.step` to `stop`. How a run is cut into calls does not change it."""
+        return run._replace(play=_play(run.play, run.stream, self, context.simulator, clock, stop))
+
+    def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
+        policies, values = self.policies(run), self.row.values(run.play.tables)
+        worst_case, metrics = exact.score(
+            self.game, context.solution, policies, values, run.worst_case
+        )
+        return run._replace(worst_case=worst_case), metrics
+
+    def policies(self, run: Run) -> dict[str, Array]:
+        row_seat, col_seat = Seat.pair(self.game)
+        return {
+            "row": self.row.policy(run.play.tables, row_seat),
+            "col": self.col.policy(run.play.opponent_tables, col_seat),
+        }
+
+    def tables(self, run: Run) -> tuple[Any, Any]:
+        return run.play.tables, run.play.opponent_tables
+
+    def policy(self, policies: dict[str, Array]) -> Float[Array, "S A"]:
+        return policies["row"]
+
+
+@kernel
+def _play(
+    play: Play,
+    stream: UInt32[Array, "2"],
+    loop: TabularLoop,
+    simulator: Simulator,
+    start: Clock,
+    stop: Int[Array, ""],
+) -> Play:
+    row, col, (row_seat, col_seat) = loop.row, loop.col, Seat.pair(loop.game)
+    restart_below = jnp.int32(loop.restart * 2**30)
+
+    def take_step(step: Array, bits: Words, play: Play) -> Play:
+        row_tables, col_tables, state = play
+        clock = Clock(step, start.steps)
+        state = lax.cond(
+            state < 0,
+            lambda: simulator.reset(philox(stream, step, _RESET_STREAM)[0]),
+            lambda: state,
+        )
+        a = choose(bits[0], row.behaviour(row_tables, row_seat, state, clock))
+        b = choose(bits[1], col.behaviour(col_tables, col_seat, state, clock))
+        reward, successor, terminated = simulator.step(bits[2], state, a, b)
+        truncated = (bits[3] >> 2).astype(jnp.int32) < restart_below
+        discount = jnp.where(terminated, 0, loop.game.discount)
+        played = Transition(state, a, b, reward, discount, successor)
+        return Play(
+            row.update(row_tables, row_seat, played, clock),
+            col.update(col_tables, col_seat, played.mirrored(), clock),
+            jnp.where(terminated | truncated, -1, successor),
+        )
+
+    return random_loop(stream, jnp.int32(start.step), stop, take_step, play)

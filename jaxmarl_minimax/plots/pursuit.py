@@ -1,0 +1,131 @@
+"""The pursuit in pictures: episodes as an animation, and a policy as a field of arrows."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import ArrayLike, Float
+from matplotlib.animation import PillowWriter
+from matplotlib.axes import Axes
+from matplotlib.collections import EllipseCollection, LineCollection
+from matplotlib.colors import to_rgba_array
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.envs.pursuit import MOVES, Pursuit
+from jaxmarl_minimax.loops.episodes import Policy, trajectories
+from jaxmarl_minimax.plots.curves import COLOURS, figure
+
+_PURSUER, _TARGET, _COLLISION = COLOURS[0], COLOURS[4], "#CC0000"
+_TRAIL = 14  # steps
+_STEPS_PER_FRAME = 2
+_ARROWS = 31  # along each side
+
+
+def animate_pursuit(
+    path: Path | str, panels: Mapping[str, tuple[Pursuit, Policy | str]], *, seed: int = 0
+) -> None:
+    """Save a GIF of one episode of each labelled (environment, policy), side by side."""
+    if not panels:
+        raise ValueError("panels must map one or more labels to (environment, policy)")
+    writer = PillowWriter(fps=20)
+    with figure(size=(2.6 * len(panels), 2.9)) as drawing:
+        row = drawing.subplots(1, len(panels), squeeze=False)[0]
+        scenes = [
+            _Scene(axes, label, env, trajectories(env, policy, seed=seed))
+            for axes, (label, (env, policy)) in zip(row, panels.items(), strict=True)
+        ]
+        drawing.draw_without_rendering()
+        drawing.set_layout_engine("none")  # so that it is not worked out again for every frame
+        last = max(env.horizon for env, _ in panels.values())
+        with writer.saving(drawing, path, dpi=100):
+            for step in [*range(0, last, _STEPS_PER_FRAME), last]:
+                for scene in scenes:
+                    scene.show(step)
+                writer.grab_frame()
+
+
+def action_field(axes: Axes, env: Pursuit, policy: Policy, *, seed: int = 0) -> None:
+    """What one more pursuer would do at each place, among its fellows as an episode ends.
+
+    Places are relative to the target. A dot means that it would stay.
+    """
+    episode = trajectories(env, policy, seed=seed)
+    fellows = (episode["pursuers"][0, -1] - episode["target"][0, -1:])[1:]
+    reach = 1.6 * float(abs(fellows).max(initial=4 * env.collision_radius))
+    places = np.dstack(np.meshgrid(*[np.linspace(-reach, reach, _ARROWS)] * 2)).reshape(-1, 2)
+    phase, step = jnp.zeros(()), jnp.int32(0)
+
+    def action_at(place: jax.Array) -> jax.Array:
+        pursuers = jnp.vstack([place, fellows]) + env.target_at(phase, step)[None]
+        return policy(env.observe(env.state_at(pursuers, phase, step)))[0]
+
+    moves = np.array(MOVES)[np.asarray(jax.jit(jax.vmap(action_at))(places))]
+    outward = (moves * places).sum(-1) / np.maximum(np.hypot(*places.T), 1e-9)
+    arrows = axes.quiver(
+        *places.T, *moves.T, outward, cmap="managua", clim=(-1, 1), pivot="mid", scale=1.2 * _ARROWS
+    )
+    bar = axes.figure.colorbar(arrows, ax=axes, shrink=0.8)
+    bar.set_ticks([-1, 0, 1], labels=["Inward", "Round", "Outward"])
+    _bodies(axes, env, np.vstack([[0, 0], fellows]))
+    axes.set(aspect="equal", xlabel="x from the target", ylabel="y from the target")
+
+
+class _Scene:
+    """One panel's artists, which each frame moves."""
+
+    def __init__(self, axes: Axes, label: str, env: Pursuit, episode: dict[str, Any]) -> None:
+        pursuers, target, self.collided = (
+            np.asarray(episode[name][0]) for name in ("pursuers", "target", "collided")
+        )
+        checks.check_each("pursuers", pursuers, np.isfinite(pursuers), "places must be finite")
+        self.places = np.concatenate([target[:, None], pursuers], 1)
+        hits = np.flatnonzero(self.collided.any(1))
+        self.last = hits[0] if len(hits) and env.collision_ends != "collided" else env.horizon
+        low, high = self.places.min((0, 1)), self.places.max((0, 1))
+        centre, reach = (low + high) / 2, 0.55 * max((high - low).max(), 1)
+        axes.plot(*target.T, color="0.85", linewidth=0.8, zorder=0)
+        self.bodies = _bodies(axes, env, self.places[0])
+        self.trails = axes.add_collection(LineCollection([], linewidths=1.2, zorder=1))
+        (self.marks,) = axes.plot([], [], "o", ms=13, mfc="none", mec=_COLLISION, mew=1.5, zorder=3)
+        self.caption = axes.text(0.5, 0.02, "", ha="center", color="0.4", transform=axes.transAxes)
+        axes.set(xlim=centre[0] + [-reach, reach], ylim=centre[1] + [-reach, reach], aspect="equal")
+        axes.set_title(label, parse_math=False)
+        axes.set_axis_off()
+
+    def show(self, step: int) -> None:
+        step = min(step, self.last)
+        recent = self.places[max(step - _TRAIL, 0) : step + 1]
+        pieces = np.stack([recent[:-1], recent[1:]], 2)  # [age, body, end, 2]
+        colours = np.tile(_colours(recent.shape[1]), (len(pieces), 1, 1))
+        colours[..., 3] = np.linspace(0.05, 0.45, _TRAIL)[_TRAIL - len(pieces) :, None]
+        self.trails.set(segments=pieces.reshape(-1, 2, 2), color=colours.reshape(-1, 4))
+        self.bodies.set_offsets(self.places[step])
+        hits = self.places[: step + 1, 1:][self.collided[: step + 1]]
+        self.marks.set_data(*hits.T)
+        crashed = self.collided[step].any()
+        text = f"collision at step {step}" if crashed else f"step {step}"
+        self.caption.set(text=text, color=_COLLISION if crashed else "0.4")
+
+
+def _bodies(axes: Axes, env: Pursuit, places: Float[ArrayLike, "bodies 2"]) -> EllipseCollection:
+    """The target and then the pursuers, to scale: discs that touch have collided."""
+    width = max(float(env.collision_radius), 0.05)
+    discs = EllipseCollection(
+        width,
+        width,
+        0,
+        units="xy",
+        offsets=places,
+        offset_transform=axes.transData,
+        facecolors=_colours(np.shape(places)[0]),
+        zorder=2,
+    )
+    axes.add_collection(discs)
+    return discs
+
+
+def _colours(bodies: int) -> Float[np.ndarray, "bodies 4"]:
+    return to_rgba_array([_TARGET] + [_PURSUER] * (bodies - 1))

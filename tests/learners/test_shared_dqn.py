@@ -1,0 +1,120 @@
+import dataclasses
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import jaxmarl_minimax as jm
+from jaxmarl_minimax.learners.networks import MLP, Compass
+
+KEY = jax.random.key(0)
+SMALL = {"parallel": 32, "batch_size": 64, "replay_size": 1000, "validate_every": 0}
+
+
+@jm.frozen
+class Corridor:
+    """Two agents walk through cells 0, 1 and 2, and stay in the last. Each cell and action pays."""
+
+    pay: jax.Array
+    terminates: bool
+    actions, horizon = 2, 4
+
+    def reset(self, key):
+        return jnp.int32(0)
+
+    def observe(self, state):
+        return jax.nn.one_hot(jnp.full(2, jnp.minimum(state, 2)), 3)
+
+    def step(self, key, state, actions):
+        reward = self.pay[jnp.minimum(state, 2), actions]
+        return jm.Step(state + 1, reward, jnp.full(2, self.terminates & (state == 2)), state == 3)
+
+
+def learnt_q(pay, terminates, **settings):
+    learner = jm.SharedDQN(discount=0.5, learning_rate=jm.Linear(0.01, 0), **SMALL | settings)
+    experiment = jm.Experiment(Corridor(jnp.array(pay, float), terminates), learner, episodes=2)
+    run = jm.train(KEY, experiment, 2000, points=1)
+    return experiment.policy(run.policies).q_values(np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("terminates", "q"),
+    [(True, [[1.5, 2.5], [3, 1], [0, 2]]), (False, [[2, 3], [4, 2], [2, 4]])],
+    ids=["an ending counts for nothing", "a time limit bootstraps"],
+)
+def test_one_step_targets_find_the_optimal_q(terminates, q):
+    found = learnt_q([[0, 1], [2, 0], [0, 2]], terminates, n_step=1)
+    np.testing.assert_allclose(found, q, atol=0.02)
+
+
+@pytest.mark.parametrize(("terminates", "values"), [(True, [3, 4, 4]), (False, [4, 6, 8])])
+def test_n_step_targets_on_a_network_and_optimiser_of_ones_own(terminates, values):
+    own = {"network": nn.Dense(2), "optimiser": optax.sgd(0.5), "reward_scale": 1.0}
+    found = learnt_q([[1, 1], [2, 2], [4, 4]], terminates, n_step=3, **own)
+    np.testing.assert_allclose(found, np.transpose([values, values]), atol=0.02)
+
+
+def test_double_q_values_the_networks_choice_by_the_target():
+    chooser, judge = np.array([[1.0, 0.0]]), np.array([[3.0, 7.0]])
+    assert jm.SharedDQN().backup(None, None, chooser, judge).item() == 3
+
+
+def test_exploration_is_uniform_and_follows_its_schedule():
+    env, learner = jm.make("pursuit"), jm.SharedDQN(exploration=jm.Ramp(0.9, 0, 0.5))
+    params, seen = learner.first_params(KEY, env), jnp.ones((20_000, 4))
+    greedy = np.eye(9)[learner.policy(params, env)(seen[0])]
+    for step, exploration in [(0, 0.9), (1, 0.45), (3, 0)]:
+        actions = learner.act(params, env, KEY, seen, jm.Clock(step, 4))
+        expected = exploration / 9 + (1 - exploration) * greedy
+        np.testing.assert_allclose(np.bincount(actions, minlength=9) / 2e4, expected, atol=0.012)
+
+
+def test_the_compass_turns_and_flips_with_the_plane():
+    network, seen = Compass((16,)), np.array(jax.random.normal(KEY, (50, 4)))
+    q = jax.jit(lambda x: network.apply(network.init(KEY, x), x))
+    turned = (seen.view(np.complex64) * np.complex64(np.exp(0.25j * np.pi))).view(np.float32)
+    np.testing.assert_allclose(q(turned)[:, [0, 2, 3, 4, 5, 6, 7, 8, 1]], q(seen), atol=1e-4)
+    flipped = seen * np.float32([1, -1, 1, -1])
+    np.testing.assert_allclose(q(flipped)[:, [0, 1, 8, 7, 6, 5, 4, 3, 2]], q(seen), atol=1e-4)
+    assert np.isfinite(q(0 * seen)).all()
+
+
+def test_the_mlps_own_gradient_rule_is_right():
+    network, inputs = MLP((5,), 2), jax.random.normal(KEY, (7, 3))
+    params = network.init(KEY, inputs)
+
+    def plain(params):
+        p = params["params"]
+        hidden = nn.leaky_relu(inputs @ p["weights_0"].T + p["biases_0"][None])
+        return jnp.sin(hidden @ p["weights_1"].T + p["biases_1"][None]).sum()
+
+    ours = jax.grad(lambda params: jnp.sin(network.apply(params, inputs)).sum())(params)
+    chex.assert_trees_all_close(ours, jax.grad(plain)(params), rtol=1e-2, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: jm.SharedDQN(replay_size=100), "smaller than a batch"),
+        (lambda: jm.SharedDQN(network="compas"), "did you mean 'compass'"),
+        (lambda: jm.SharedDQN(network=nn.Dense), "a module with init and apply"),
+        (lambda: jm.SharedDQN(optimiser=1e-3), "one of Optax's"),
+        (lambda: jm.SharedDQN(hidden=(8, 0)), "each of hidden"),
+        (lambda: jm.Experiment(jm.make("pursuit"), jm.MinimaxQ()), r"such as SharedDQN\(\)"),
+        (lambda: jm.Experiment(jm.make("pursuit"), opponent="random"), "no opponent"),
+        (lambda: jm.Experiment(jm.make("big-match"), jm.SharedDQN()), r"such as MinimaxQ\(\)"),
+    ],
+)
+def test_settings_that_cannot_work_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_a_network_of_the_wrong_shape_is_named():
+    learner = dataclasses.replace(jm.SharedDQN(), network=nn.Dense(4))
+    with pytest.raises(ValueError, match=r"output must have shape \[batch, actions\]"):
+        jm.sweep(jm.Experiment(jm.make("pursuit"), learner), 1, 10)
