@@ -16,6 +16,8 @@ _HOMES = {
     "Result": "sweeps.result",
     "WolfPHC": "learners.rivals",
     "best_response": "solvers.response",
+    "compare": "sweeps.statistics",
+    "connect": "sweeps.hosts",
     "exploitability": "solvers.response",
     "load": "sweeps.folder",
     "make": "envs.catalogue",
@@ -23,6 +25,7 @@ _HOMES = {
     "preset": "presets",
     "solve_game": "solvers.shapley",
     "solve_matrix": "solvers.matrix",
+    "summarize": "sweeps.statistics",
     "sweep": "sweeps.sweep",
     "train": "training",
 }
@@ -46,7 +49,10 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.solvers.response import exploitability as exploitability
     from jaxmarl_minimax.solvers.shapley import solve_game as solve_game
     from jaxmarl_minimax.sweeps.folder import load as load
+    from jaxmarl_minimax.sweeps.hosts import connect as connect
     from jaxmarl_minimax.sweeps.result import Result as Result
+    from jaxmarl_minimax.sweeps.statistics import compare as compare
+    from jaxmarl_minimax.sweeps.statistics import summarize as summarize
     from jaxmarl_minimax.sweeps.sweep import sweep as sweep
     from jaxmarl_minimax.training import train as train
 

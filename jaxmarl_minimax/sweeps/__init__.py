@@ -1,1 +1,1 @@
-"""Many seeds of an experiment: batches, workers, and stored results."""
+"""Seeds and grids of an experiment: batches, devices, checkpoints, results and statistics."""

@@ -1,10 +1,10 @@
-"""A sweep's results on disk. `docs/sweeps.md` gives the format."""
+"""A sweep's results on disk. `docs/results.md` gives the format."""
 
 import contextlib
 import dataclasses
 import json
 import os
-import uuid
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,80 +12,122 @@ from typing import Any
 import numpy as np
 import xarray
 
+from jaxmarl_minimax.sweeps.description import Description
+from jaxmarl_minimax.sweeps.files import DRAFT, reading, whole_or_nothing
 from jaxmarl_minimax.sweeps.result import Result, Timings
 
 FORMAT = 1
-_SETTINGS, _METRICS, _POLICIES, _RUN = "settings.json", "metrics.nc", "policies.npz", "run.json"
+UNFINISHED = "unfinished"
+_SETTINGS, _ARRAYS, _LOCK = "settings.json", "settings.npz", ".lock"
+_METRICS, _POLICIES, _RUN = "metrics.nc", "policies.npz", "run.json"
+_MOST_NAMED = 12
 
 
-def claim(folder: Path, settings: dict[str, Any]) -> bool:
-    """Reserve `folder` for a sweep with these settings, and say whether it has finished there."""
+def is_finished(folder: Path) -> bool:
+    return (folder / _RUN).exists()
+
+
+@contextlib.contextmanager
+def claim(folder: Path, description: Description, *, leading: bool) -> Iterator[None]:
+    """Hold `folder` for this sweep, or refuse it untouched. The leading host must come first."""
+    if not (leading or (folder / _SETTINGS).exists()):
+        raise FileNotFoundError(f"{folder} is not the folder that host 0 sees; hosts must share it")
+    _check_belongs(folder, description)
+    if is_finished(folder):
+        yield
+        return
     folder.mkdir(parents=True, exist_ok=True)
-    if not any(folder.iterdir()):
-        # Exclusive, so that of two sweeps that start together only one gets the folder.
-        with contextlib.suppress(FileExistsError), (folder / _SETTINGS).open("x") as file:
-            json.dump({"format": FORMAT, "settings": settings}, file, indent=1)
-    if not (folder / _SETTINGS).exists():
-        raise FileExistsError(f"{folder} already holds other files; choose an empty or new folder")
-    stored, finished = _read_settings(folder), (folder / _RUN).exists()
-    if differing := [key for key in stored | settings if stored.get(key) != settings.get(key)]:
-        advice = "" if finished else ", or delete it if that sweep has stopped: it left no results"
-        raise FileExistsError(
-            f"{folder} belongs to a sweep with different {', '.join(differing)};"
-            f" choose an empty or new folder{advice}"
-        )
-    return finished
+    with _locked(folder, leading):
+        _check_belongs(folder, description)  # another sweep may have come and gone
+        if not (folder / _SETTINGS).exists():
+            parts = {name: getattr(description, name) for name in ("sweep", "shared", "varied")}
+            _write_json(folder / _SETTINGS, {"format": FORMAT, **parts})
+        if leading and not is_finished(folder):
+            (folder / UNFINISHED).mkdir(exist_ok=True)
+            for draft in folder.rglob(f"{DRAFT}*"):  # left by a process that was killed
+                draft.unlink()
+        yield
 
 
 def save(folder: Path, result: Result) -> None:
     """Write into a claimed folder. `run.json` goes last, and marks the sweep as finished."""
-    with _whole_or_nothing(folder / _METRICS) as path:
-        result.metrics.to_netcdf(path, engine="scipy")
-    with _whole_or_nothing(folder / _POLICIES) as path:
+    with whole_or_nothing(folder / _METRICS) as path:
+        result.metrics.assign(finite=result.finite).to_netcdf(path, engine="scipy")
+    with whole_or_nothing(folder / _POLICIES) as path:
         np.savez(path, allow_pickle=False, **result.policies)
-    with _whole_or_nothing(folder / _RUN) as path:
-        run = {"timings": dataclasses.asdict(result.timings), "machine": result.machine}
-        path.write_text(json.dumps(run, indent=1))
+    with whole_or_nothing(folder / _ARRAYS) as path:
+        np.savez_compressed(path, allow_pickle=False, **result.description.arrays)
+    run = {"timings": dataclasses.asdict(result.timings), "machine": result.machine}
+    _write_json(folder / _RUN, run | {"shapes": result.shapes})
+    shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
+    (folder / _LOCK).unlink(missing_ok=True)
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
     """Read the results that `sweep(..., out=folder)` wrote."""
     folder = Path(folder)
-    if not (folder / _RUN).exists():
-        raise FileNotFoundError(f"{folder} holds no finished sweep: it has no {_RUN}")
-    settings = _read_settings(folder)
-    with _reading(folder / _METRICS) as path:
+    if not is_finished(folder):
+        begun = (folder / _SETTINGS).exists()
+        why = "run the same sweep again to finish it" if begun else f"it has no {_RUN}"
+        raise FileNotFoundError(f"{folder} holds no finished sweep: {why}")
+    description = _read_description(folder)
+    description.arrays.update(_read_arrays(folder / _ARRAYS))
+    with reading(folder / _METRICS) as path:
         metrics = xarray.load_dataset(path, engine="scipy")
-    with _reading(folder / _POLICIES) as path, np.load(path) as archive:
-        policies = dict(archive)
-    with _reading(folder / _RUN) as path:
+        metrics, finite = metrics.drop_vars("finite"), metrics["finite"]
+    policies = _read_arrays(folder / _POLICIES)
+    with reading(folder / _RUN) as path:
         run = json.loads(path.read_bytes())
-        return Result(metrics, policies, settings, Timings(**run["timings"]), run["machine"])
+        timings = Timings(**run["timings"])
+        return Result(
+            metrics, policies, finite, timings, run["machine"], description, run["shapes"]
+        )
 
 
-def _read_settings(folder: Path) -> dict[str, Any]:
-    with _reading(folder / _SETTINGS) as path:
+def _check_belongs(folder: Path, description: Description) -> None:
+    names = [path.name for path in folder.iterdir()] if folder.exists() else []
+    if _SETTINGS not in names:
+        if any(not name.startswith((_LOCK, DRAFT)) for name in names):
+            raise FileExistsError(
+                f"{folder} already holds other files; choose an empty or new folder"
+            )
+    elif differing := description.differences(_read_description(folder)):
+        named = ", ".join(differing[:_MOST_NAMED]) + (
+            " and more" if differing[_MOST_NAMED:] else ""
+        )
+        raise FileExistsError(
+            f"{folder} belongs to a sweep with different {named}; choose an empty or new folder"
+        )
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, leading: bool) -> Iterator[None]:
+    """The system releases the lock when its process ends, however that happens."""
+    import fcntl  # Windows lacks it, and can still sweep without a folder
+
+    with (folder / _LOCK).open("a+") as file:
+        # The leader shows that it is alone, and then lets the sweep's other hosts in.
+        for mode in [fcntl.LOCK_EX] * leading + [fcntl.LOCK_SH]:
+            try:
+                fcntl.flock(file, mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BlockingIOError(f"{folder} is in use by a sweep that is running") from None
+        yield
+
+
+def _read_description(folder: Path) -> Description:
+    with reading(folder / _SETTINGS) as path:
         stored = json.loads(path.read_bytes())
         if stored["format"] != FORMAT:
             raise ValueError(f"it has format {stored['format']}, and this version reads {FORMAT}")
-        return dict(stored["settings"])
+        return Description(dict(stored["sweep"]), dict(stored["shared"]), list(stored["varied"]))
 
 
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[Path]:
-    """Name the file, whichever library finds fault with it."""
-    try:
-        yield path
-    except Exception as error:
-        reason = " ".join(str(error).split())
-        raise ValueError(f"cannot read {path}: {type(error).__name__}: {reason}") from error
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with reading(path), path.open("rb") as file, np.load(file) as archive:
+        return dict(archive)
 
 
-@contextlib.contextmanager
-def _whole_or_nothing(path: Path) -> Iterator[Path]:
-    draft = path.with_name(f".{uuid.uuid4().hex}.{path.name}")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _write_json(path: Path, contents: dict[str, Any]) -> None:
+    with whole_or_nothing(path) as draft:
+        draft.write_text(json.dumps(contents, indent=1))

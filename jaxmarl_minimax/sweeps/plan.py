@@ -1,73 +1,122 @@
-"""How a sweep's seeds are shared out."""
+"""How a group's runs are cut into batches, and who runs them."""
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 import psutil
+from jaxtyping import Int
+
+from jaxmarl_minimax.sweeps.group import Group, size_in_bytes
 
 _CPU_BATCH_BYTES = 32 * 2**20
 _CPU_STEPS_PER_CALL = 2**20  # enough to hide the cost of a call from Python
 _LARGEST_BATCH = 2**20
 _SCRATCH_PER_CONTEXT_BYTE = 4  # evaluating one seed works on a few copies of the game's tables
+_WIDTHS_TRIED = 32
+
+
+class Hardware(NamedTuple):
+    """Each of `threads` host threads gives a batch to each of `devices` at once."""
+
+    devices: list[Any]
+    threads: int
+
+    @classmethod
+    def local(cls) -> "Hardware":
+        devices = jax.local_devices()
+        # XLA keeps a loop on one core, so each core gets a host thread and its own batches.
+        one_cpu = len(devices) == 1 and devices[0].platform == "cpu"
+        return cls(devices, _usable_cores() if one_cpu else 1)
+
+    @property
+    def workers(self) -> int:
+        return len(self.devices) * self.threads
+
+    @property
+    def device_memory(self) -> int | None:
+        """In bytes, or None if the devices use the host's."""
+        if self.devices[0].platform == "cpu":
+            return None
+        return (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**32)
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """Batches of `groups * group_size` seeds. One group is evaluated at a time, to bound memory."""
+    """A batch is `rows` rows, and a row is `width` seeds of one grid point.
 
-    workers: list[Any]
-    batches: int
-    groups: int
-    group_size: int
+    `together` rows are evaluated at a time, to bound memory.
+    """
+
+    points: int
+    seeds: int
+    width: int
+    rows: int
+    together: int
 
     @property
     def batch_size(self) -> int:
-        return self.groups * self.group_size
+        return self.rows * self.width
+
+    @property
+    def batches(self) -> int:
+        return math.ceil(self.points * math.ceil(self.seeds / self.width) / self.rows)
+
+    def places(self, batch: int) -> tuple[Int[np.ndarray, "rows"], Int[np.ndarray, "rows width"]]:
+        """Each row's point and seeds, by position. Repeats fill out the last row and batch."""
+        per_point = math.ceil(self.seeds / self.width)
+        rows = np.minimum(batch * self.rows + np.arange(self.rows), self.points * per_point - 1)
+        points, chunks = np.divmod(rows, per_point)
+        seeds = chunks[:, None] * self.width + np.arange(self.width)
+        return points, np.minimum(seeds, self.seeds - 1)
 
 
 def make_plan(
-    seeds: int, steps_per_point: int, run: Any, context: Any, batch_size: int | None
+    group: Group,
+    seeds: int,
+    steps_per_point: int,
+    batch_size: int | None,
+    hardware: Hardware,
+    hosts: int,
 ) -> Plan:
-    """Plan for `seeds` runs, given the shapes of one run and of their shared context."""
-    devices = jax.local_devices()
-    if devices[0].platform == "cpu":
-        # XLA keeps a loop on one core, so each core gets a host thread and its own batches.
-        workers = [devices[0]] * _usable_cores()
+    """Batches as large as suits the device, or as `batch_size` allows."""
+    run_bytes = max(size_in_bytes(group.shapes.run) + group.row_bytes, 1)
+    if (memory := hardware.device_memory) is None:
         scratch = _CPU_BATCH_BYTES
-        fitting = min(
-            _CPU_BATCH_BYTES // size_in_bytes(run), _CPU_STEPS_PER_CALL // steps_per_point
-        )
+        fitting = min(_CPU_BATCH_BYTES // run_bytes, _CPU_STEPS_PER_CALL // steps_per_point)
     else:
-        workers = list(devices)
-        memory = (devices[0].memory_stats() or {}).get("bytes_limit", 2**32)
-        scratch = memory // 8
-        fitting = min(memory // 4 // size_in_bytes(run), _LARGEST_BATCH)
-
-    if batch_size is None:
-        rounds = math.ceil(seeds / (max(fitting, 1) * len(workers)))
-        batch_size = math.ceil(seeds / (rounds * len(workers)))
-    batch_size = min(batch_size, seeds)
-    per_seed = _SCRATCH_PER_CONTEXT_BYTE * size_in_bytes(context)
-    groups = min(math.ceil(batch_size * per_seed / scratch), batch_size)
-    group_size = math.ceil(batch_size / groups)
-    batches = math.ceil(seeds / (groups * group_size))
-    return Plan(workers[:batches], batches, groups, group_size)
+        scratch, fitting = memory // 8, min(memory // 4 // run_bytes, _LARGEST_BATCH)
+    trained = batch_size or max(fitting, 1)
+    evaluated = scratch // max(_SCRATCH_PER_CONTEXT_BYTE * size_in_bytes(group.context), 1)
+    evaluated = min(max(evaluated, 1), trained)
+    return divide(len(group.points), seeds, trained, evaluated, hardware.workers * hosts)
 
 
-def check_room(seeds: int, bytes_per_seed: int) -> None:
-    """Refuse a sweep whose results would not fit in memory, before it has cost anything."""
-    needed, available = seeds * bytes_per_seed, psutil.virtual_memory().available
-    if needed > available:
-        raise ValueError(
-            f"the results of {seeds:,} seeds need {needed / 1e9:,.1f} GB of memory, and"
-            f" {available / 1e9:,.1f} GB is free; ask for fewer seeds or fewer points"
-        )
+def divide(points: int, seeds: int, trained: int, evaluated: int, workers: int) -> Plan:
+    """The plan that gives the busiest worker the least to do, padding included.
+
+    A worker trains at most `trained` runs at once, and evaluates at most `evaluated`.
+    """
+
+    def with_width(width: int) -> Plan:
+        rows_each = math.ceil(points * math.ceil(seeds / width) / workers)
+        together = _even_share(rows_each, evaluated // width)
+        turns = _even_share(math.ceil(rows_each / together), trained // (together * width))
+        return Plan(points, seeds, width, turns * together, together)
+
+    fewest = math.ceil(seeds / evaluated)
+    counts = range(fewest, fewest + _WIDTHS_TRIED + workers)
+    plans = [with_width(math.ceil(seeds / count)) for count in counts]
+    loads = np.array([math.ceil(x.batches / workers) * x.batch_size for x in plans])
+    # Wide rows share more, which is worth a little padding.
+    return plans[np.argmax(loads <= 1.02 * loads.min())]
 
 
-def size_in_bytes(shapes: Any) -> int:
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+def _even_share(count: int, most: int) -> int:
+    """The size of the fewest equal parts of at most `most` that cover `count`."""
+    return math.ceil(count / math.ceil(count / most))
 
 
 def _usable_cores() -> int:

@@ -2,12 +2,23 @@
 
 import dataclasses
 import importlib.metadata
+import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import xarray
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.sweeps.description import Description
+from jaxmarl_minimax.sweeps.export import write_csv
+from jaxmarl_minimax.sweeps.rebuild import rebuild
+from jaxmarl_minimax.sweeps.settings import spell
+
+Point = Mapping[str, Any]
 
 
 @dataclasses.dataclass
@@ -29,30 +40,89 @@ class Result:
     """A finished sweep.
 
     Attributes:
-        metrics: Learning curves over `(seed, step)`.
-        policies: The final policies: `row` as `[seed, S, A]` and `col` as `[seed, S, B]`.
-        settings: Every setting, by its path. Large tables appear as digests.
+        metrics: Learning curves over `(*grid, seed, step)`.
+        policies: The final policies, each as `[*grid, seed, ...]`. Where grid points differ in
+            shape, the smaller are padded with NaN.
+        finite: Over `(*grid, seed)`, whether a run's policies and last metrics are all finite.
         timings: Where the time went.
         machine: The hardware and package versions that it ran on.
     """
 
     metrics: xarray.Dataset
     policies: dict[str, np.ndarray] = dataclasses.field(repr=False)
-    settings: dict[str, Any] = dataclasses.field(repr=False)
+    finite: xarray.DataArray = dataclasses.field(repr=False)
     timings: Timings
     machine: dict[str, Any]
+    description: Description = dataclasses.field(repr=False)
+    shapes: list[dict[str, Any]] = dataclasses.field(repr=False)
 
     @property
     def final(self) -> xarray.Dataset:
         """The metrics at the last step."""
         return self.metrics.isel(step=-1)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """By path, every setting that the grid does not change, and the arguments of `sweep`."""
+        return self.description.shared | self.description.sweep
+
+    @property
+    def grid(self) -> dict[str, list[Any]]:
+        """Each swept path's labels."""
+        return {str(path): self.finite[path].values.tolist() for path in self.finite.dims[:-1]}
+
+    def policy(self, seed: int, point: Point | None = None) -> dict[str, np.ndarray]:
+        """One run's policies, without padding. `point` gives a label for each swept path."""
+        if seed not in (seeds := self.metrics.indexes["seed"]):
+            raise ValueError(f"seed {seed!r} is not one of this sweep's {len(seeds):,}")
+        index, number = self._find(point)
+        shapes = next(group["policies"] for group in self.shapes if number in group["points"])
+        return {
+            name: self.policies[name][*index, seeds.get_loc(seed), *map(slice, shape)]
+            for name, shape in shapes.items()
+        }
+
+    def experiment(
+        self, point: Point | None = None, *, part: str = "", given: Mapping[str, Any] | None = None
+    ) -> Any:
+        """The experiment at a grid point, rebuilt from the settings and checked against them.
+
+        Args:
+            point: A label for each swept path.
+            part: The path of the one part to rebuild, such as `"env"`.
+            given: By path, the fields that were your own functions, modules or classes.
+        """
+        return rebuild(self.description, self._find(point)[1], part, given or {})
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the curves, with a row for each grid point, seed and step."""
+        write_csv(Path(path), self.metrics, list(self.grid))
+
+    def position(self, path: str, value: Any) -> int:
+        """Where a label, or the value that it stands for, lies along a swept path."""
+        checks.check_choice("swept path", path, self.grid)
+        labels = self.grid[path]
+        if isinstance(value, int | float) and value in labels:
+            return labels.index(value)
+        spelt = [spell(label) for label in labels]
+        checks.check_choice(f"value of {path}", spell(value), spelt)
+        return spelt.index(spell(value))
+
+    def _find(self, point: Point | None) -> tuple[list[int], int]:
+        """A grid point's index, and its number."""
+        chosen = {path: self.position(path, value) for path, value in (point or {}).items()}
+        if missing := [path for path, x in self.grid.items() if path not in chosen and len(x) > 1]:
+            raise ValueError(f"say which grid point: give a value for {', '.join(missing)}")
+        index = [chosen.get(path, 0) for path in self.grid]
+        return index, int(np.ravel_multi_index((*index, 0), (*self.finite.shape[:-1], 1)))
+
 
 def describe_machine(workers: Sequence[Any]) -> dict[str, Any]:
-    packages = "jaxmarl-minimax", "jax", "jaxlib", "numpy"
+    packages = "jaxmarl-minimax", "jax", "jaxlib", "flax", "optax", "numpy"
     return {
         "device": workers[0].device_kind,
         "workers": len(workers),
+        "hosts": jax.process_count(),
         "platform": platform.platform(),
         "python": platform.python_version(),
         **{name: _version(name) for name in packages},

@@ -1,24 +1,67 @@
-"""Running one batch of seeds on one device, as a host loop over compiled calls."""
+"""Training batches, one to a device, as a host loop over compiled calls."""
 
 import contextlib
 import dataclasses
 import functools
+import math
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Int, UInt32
+from jax.sharding import Mesh, NamedSharding
+from jaxtyping import Float, Int
 
 from jaxmarl_minimax.learners.schedules import Clock
-from jaxmarl_minimax.sweeps.job import Job
+from jaxmarl_minimax.sweeps.group import Group, Rows, stacked_shapes
 from jaxmarl_minimax.sweeps.plan import Plan
+from jaxmarl_minimax.sweeps.programs import BY_ROW, Programs
 
 _SECONDS_PER_CALL = 0.25  # how long progress and Ctrl-C may have to wait
-_FIRST_STRIDE = 256
+_CALLS_WORTH = 5  # a call should last this many times its fixed cost
+
+
+class Batch(NamedTuple):
+    """A batch on the host. Its arrays lead with `[row, seed]`.
+
+    Attributes:
+        seconds: Its share of the wall time so far, in training and in evaluation.
+        curves: Its metrics, filled in for every point up to `step`.
+        kept: Its runs, or once it has finished only their policies.
+    """
+
+    step: Int[np.ndarray, ""]
+    seconds: Float[np.ndarray, "2"]
+    curves: dict[str, np.ndarray]
+    kept: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """A group's share of a sweep. Its batches are numbered from `first`."""
+
+    group: Group
+    plan: Plan
+    first: int
+    seeds: Int[np.ndarray, "N"]
+    stops: Int[np.ndarray, "P"]
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.first + self.plan.batches)
+
+    def places(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.plan.places(number - self.first)
+
+    def batch_shapes(self, *, finished: bool) -> Batch:
+        shapes, lengths = self.group.shapes, (self.plan.rows, self.plan.width)
+        return Batch(
+            np.zeros((), np.int32),
+            np.zeros(2),
+            stacked_shapes(shapes.metrics, *lengths, len(self.stops)),
+            stacked_shapes(shapes.policies if finished else shapes.run, *lengths),
+        )
 
 
 @dataclasses.dataclass
@@ -33,95 +76,100 @@ class Stopwatch:
 
 
 @dataclasses.dataclass
-class BatchResult:
-    """Metrics as `[seed, point, ...]`, policies as `[seed, ...]`, and the time that they took."""
+class Pace:
+    """How many steps to take in one call."""
 
-    metrics: dict[str, np.ndarray]
-    policies: dict[str, np.ndarray]
-    train_seconds: float
-    evaluate_seconds: float
+    stride: int = 1
+    quickest: float = math.inf
+
+    def note(self, steps: int, seconds: float) -> None:
+        # The quickest call shows the fixed cost, which grows with the tables.
+        self.quickest = min(self.quickest, seconds)
+        wanted = max(_SECONDS_PER_CALL, _CALLS_WORTH * self.quickest)
+        if steps == self.stride or seconds > wanted:
+            self.stride = max(int(steps * wanted / seconds), 1)
 
 
 class Runner:
-    """A job compiled for one device. Several threads may run batches through it at once."""
+    """A prepared task on a mesh of devices. Several threads may use it at once."""
 
-    def __init__(self, job: Job, stops: Int[np.ndarray, "P"], plan: Plan, device: Any) -> None:
-        self._stops = stops
-        self._stride = _FIRST_STRIDE
-        self._job = job = jax.device_put(job, device)
-        self.compiling, self.preparing = Stopwatch(), Stopwatch()
-        with self.compiling.running():
-            seeds, step = np.zeros(plan.batch_size, np.uint32), np.int32(0)
-            context = prepare.eval_shape(job)
-            runs = _init.eval_shape(job, context, seeds)
-            lowered = [
-                prepare.lower(job),
-                _init.lower(job, context, seeds),
-                _advance.lower(job, context, runs, Clock(step, step), step),
-                _evaluate.lower(job, context, runs, plan.groups),
-                _policies.lower(job, runs),
-            ]
-            with ThreadPoolExecutor() as pool:
-                compiled = list(pool.map(lambda program: program.compile(), lowered))
-        prepared, self._init, self._advance, self._evaluate, self._policies = compiled
-        with self.preparing.running():
-            self._context = jax.block_until_ready(prepared(job))
+    def __init__(self, task: Task, programs: Programs, mesh: Mesh) -> None:
+        self.task, self.programs, self.mesh, self.pace = task, programs, mesh, Pace()
+        self.shared = jax.device_put(task.group.shared(), NamedSharding(mesh, jax.P()))
 
-    def run(self, seeds: UInt32[np.ndarray, "N"], report: Callable[[int], None]) -> BatchResult:
-        """Train a batch. `report` is told the steps of each call, and may raise to stop it."""
-        job, context = self._job, self._context
+
+class Pack:
+    """Batches in training: one on each device, all at the same step."""
+
+    def __init__(self, runner: Runner, batches: dict[int, Batch | None]) -> None:
+        """Each batch goes on from where it is, or begins if it is None."""
+        self._runner, self.numbers = runner, list(batches)
+        task, by_row = runner.task, NamedSharding(runner.mesh, BY_ROW)
+        # A spare device repeats the last batch, so that one program serves every pack.
+        padded = self.numbers + self.numbers[-1:] * (runner.mesh.size - len(batches))
+        points, seeds = _joined([task.places(number) for number in padded])
+        varied = jax.device_put(task.group.varied(points), by_row)
+        self._rows = Rows(runner.shared, varied, task.group.structure)
+
+        begun = [batch for number in padded if (batch := batches[number]) is not None]
+        self.seconds = np.zeros(2)
+        if begun:
+            self.step = int(begun[0].step)
+            self.seconds += sum(batch.seconds for batch in begun[: len(batches)])
+            self._curves, runs = _joined([(batch.curves, batch.kept) for batch in begun])
+            self._runs = jax.device_put(runs, by_row)
+        else:
+            shapes = stacked_shapes(task.group.shapes.metrics, *seeds.shape, len(task.stops))
+            self._curves = {name: np.zeros(x.shape, x.dtype) for name, x in shapes.items()}
+            self._seeds = jax.device_put(task.seeds[seeds].astype(np.uint32), by_row)
+            self.step, self._runs = 0, None
+
+    @property
+    def finished(self) -> bool:
+        return self.step == self._runner.task.stops[-1]
+
+    def take_stride(self) -> Float[np.ndarray, "2"]:
+        """Train a little, and evaluate if that reaches a point. Returns the seconds of each."""
+        programs, stops = self._runner.programs, self._runner.task.stops
         training, evaluating = Stopwatch(), Stopwatch()
+        point = 0 if self._runs is None else int(np.searchsorted(stops, self.step, "right"))
         with training.running():
-            runs = jax.block_until_ready(self._init(job, context, seeds))
-        step, points = 0, []
-        for stop in self._stops.tolist():
-            with training.running():
-                runs = self._play(runs, step, stop, report)
+            if self._runs is None:
+                self._runs = jax.block_until_ready(programs.init(self._rows, self._seeds, ()))
+            if self.step < stops[point]:
+                self._advance(min(self._runner.pace.stride, int(stops[point]) - self.step))
+        if self.step == stops[point]:
             with evaluating.running():
-                runs, metrics = self._evaluate(job, context, runs)
-                points.append(jax.device_get(metrics))
-            step = stop
-        with evaluating.running():
-            curves = jax.tree.map(lambda *values: np.stack(values, 1), *points)
-            policies = jax.device_get(self._policies(job, runs))
-        return BatchResult(curves, policies, training.seconds, evaluating.seconds)
+                self._runs, metrics = programs.evaluate(self._rows, self._runs, ())
+                for name, values in metrics.items():
+                    self._curves[name][:, :, point] = values
+        return np.array([training.seconds, evaluating.seconds])
 
-    def _play(self, runs: Any, step: int, stop: int, report: Callable[[int], None]) -> Any:
-        while step < stop:
-            stride = min(self._stride, stop - step)
-            clock, call = Clock(np.int32(step), self._stops[-1]), Stopwatch()
-            with call.running():
-                runs = self._advance(self._job, self._context, runs, clock, np.int32(step + stride))
-                jax.block_until_ready(runs)
-            # A call also costs time in proportion to the tables, so strides only ever grow.
-            self._stride = max(self._stride, int(stride * _SECONDS_PER_CALL / call.seconds))
-            step += stride
-            report(stride)
-        return runs
+    def batches(self) -> Iterator[tuple[int, Batch]]:
+        """Copy the batches to the host, one at a time."""
+        runner, kept = self._runner, self._runs
+        if self.finished:
+            kept = runner.programs.policies(self._rows, kept, ())
+        rows, seconds = runner.task.plan.rows, self.seconds / len(self.numbers)
+        for i, number in enumerate(self.numbers):
+            curves = {name: x[i * rows : (i + 1) * rows] for name, x in self._curves.items()}
+            own = jax.tree.map(functools.partial(_shard, i), kept)
+            yield number, Batch(np.array(self.step, np.int32), seconds, curves, own)
 
-
-@jax.jit
-def prepare(job: Job) -> Any:
-    return job.prepare()
-
-
-@jax.jit
-def _init(job: Job, context: Any, seeds: UInt32[Array, "N"]) -> Any:
-    return jax.vmap(lambda seed: job.init(context, jax.random.key(seed)))(seeds)
+    def _advance(self, steps: int) -> None:
+        runner, stop = self._runner, np.int32(self.step + steps)
+        clock = Clock(np.int32(self.step), runner.task.stops[-1])
+        with (call := Stopwatch()).running():
+            self._runs = runner.programs.advance(self._rows, self._runs, (clock, stop))
+            jax.block_until_ready(self._runs)
+        runner.pace.note(steps, call.seconds)
+        self.step += steps
 
 
-@functools.partial(jax.jit, donate_argnames="runs")
-def _advance(job: Job, context: Any, runs: Any, clock: Clock, stop: Array) -> Any:
-    return jax.vmap(lambda run: job.advance(context, run, clock, stop))(runs)
+def _joined(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *trees)
 
 
-@functools.partial(jax.jit, static_argnames="groups", donate_argnames="runs")
-def _evaluate(job: Job, context: Any, runs: Any, groups: int) -> tuple[Any, dict[str, Array]]:
-    grouped = jax.tree.map(lambda x: x.reshape(groups, -1, *x.shape[1:]), runs)
-    results = lax.map(jax.vmap(lambda run: job.evaluate(context, run)), grouped)
-    return jax.tree.map(lambda x: lax.collapse(x, 0, 2), results)
-
-
-@jax.jit
-def _policies(job: Job, runs: Any) -> dict[str, Array]:
-    return jax.vmap(job.policies)(runs)
+def _shard(device: int, array: jax.Array) -> np.ndarray:
+    # A view, or the copy that JAX would remember, would stop the next call from reusing the memory.
+    return np.array(array.addressable_shards[device].data.copy())

@@ -1,52 +1,108 @@
 """An experiment's settings, addressed by paths such as `learner.exploration`."""
 
 import dataclasses
-import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
+import jax
 import numpy as np
-from jax import Array
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.learners.schedules import SCHEDULES
+from jaxmarl_minimax.pytree import assign
 
 Settings = TypeVar("Settings")
 
-_LONGEST_LISTED = 64
-
-
-def describe(settings: Any, path: str = "") -> dict[str, Any]:
-    """Map each field's path to a value that JSON can hold."""
-    if dataclasses.is_dataclass(settings):
-        fields = {
-            field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)
-        }
-        return {path or "experiment": type(settings).__name__} | describe(fields, path)
-    if isinstance(settings, dict):
-        prefix = f"{path}." if path else ""
-        parts = (describe(value, f"{prefix}{name}") for name, value in settings.items())
-        return {key: value for part in parts for key, value in part.items()}
-    array = np.asarray(settings)
-    if array.size <= _LONGEST_LISTED:
-        return {path: array.tolist()}
-    digest = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
-    return {path: f"{array.dtype}{list(array.shape)} sha256:{digest[:16]}"}
-
 
 def change(settings: Settings, path: str, value: Any) -> Settings:
-    """A copy of `settings` with one number or schedule replaced, and checked as a new one is."""
-    checks.check_choice("setting", path, _changeable(settings))
-    name, _, rest = path.partition(".")
-    value = change(getattr(settings, name), rest, value) if rest else value
-    return dataclasses.replace(settings, **{name: value})  # type: ignore[type-var]
+    """A copy of `settings` with one field replaced, and checked as a new one is."""
+    return change_all(settings, {path: value})
 
 
-def _changeable(settings: Any) -> Iterator[str]:
-    """The paths of numbers and schedules, and of fields that default to None."""
-    for field in dataclasses.fields(settings):
-        value = getattr(settings, field.name)
-        is_number = isinstance(value, int | float | np.generic | Array) and np.ndim(value) == 0
-        if field.init and (is_number or callable(value) or field.default is None):
+def change_all(
+    settings: Settings, changes: Mapping[str, Any], built: dict[Any, Any] | None = None
+) -> Settings:
+    """Replace several fields: a whole before its parts, and the parts of one whole together.
+
+    Calls that share `built` do not build the same game twice.
+    """
+    wholes: dict[tuple[str, ...], dict[str, Any]] = {}
+    for path, value in changes.items():
+        *whole, name = str(path).split(".")
+        wholes.setdefault(tuple(whole), {})[name] = value
+    for names, parts in sorted(wholes.items(), key=lambda item: len(item[0])):
+        known = list(_paths(settings))
+        for name in parts:
+            checks.check_choice("setting", ".".join([*names, name]), known)
+        settings = _replace(settings, names, parts, {} if built is None else built)
+    return settings
+
+
+def is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def fields_of(record: Any) -> list[dataclasses.Field[Any]]:
+    """The fields that are settings: neither `aside` nor a Flax module's place in its parent."""
+    skipped = ("parent", "name") if hasattr(record, "lazy_init") else ()
+    fields = dataclasses.fields(record)
+    return [x for x in fields if x.name not in skipped and not x.metadata.get("aside")]
+
+
+def spell(value: Any) -> str:
+    """A short text for a setting: what `--set` would take, where it can."""
+    for name, schedule in SCHEDULES.items():
+        if isinstance(value, schedule):
+            return f"{name}({','.join(map(spell, vars(value).values()))})"
+    if recipe := getattr(value, "recipe", None):
+        return str(recipe.name)
+    if is_record(value):
+        spelt = {x: spell(getattr(value, x.name)) for x in fields_of(value) if x.init}
+        changed = [f"{x.name}={text}" for x, text in spelt.items() if text != spell(x.default)]
+        return type(value).__name__ + (f"({','.join(changed)})" if changed else "")
+    if type(value) in (tuple, list):
+        return f"({','.join(map(spell, value))})"
+    if value is None or isinstance(value, bool | np.bool):
+        return "auto" if value is None else str(value).lower()
+    if isinstance(value, str | int | float) or getattr(value, "shape", None) == ():
+        return str(value)
+    return getattr(value, "__name__", "array" if hasattr(value, "shape") else type(value).__name__)
+
+
+def _options(record: Any) -> dict[str, Any]:
+    """What a catalogue game was built from."""
+    recipe = getattr(record, "recipe", None)
+    return {} if recipe is None else recipe.options
+
+
+def _paths(record: Any) -> Iterator[str]:
+    yield from _options(record)
+    for field in fields_of(record):
+        if field.init and field.name not in _options(record):
             yield field.name
-        if dataclasses.is_dataclass(value):
-            yield from (f"{field.name}.{path}" for path in _changeable(value))
+            if is_record(value := getattr(record, field.name)):
+                yield from (f"{field.name}.{path}" for path in _paths(value))
+
+
+def _replace(
+    record: Any, names: tuple[str, ...], parts: dict[str, Any], built: dict[Any, Any]
+) -> Any:
+    if names:
+        parts = {names[0]: _replace(getattr(record, names[0]), names[1:], parts, built)}
+    if options := {name: value for name, value in parts.items() if name in _options(record)}:
+        key = id(record), *((name, id(value)) for name, value in options.items())
+        if key not in built:
+            built[key] = record, _build_again(record, options)  # `record` is held to keep its id
+        record = built[key][1]
+    fields = {name: value for name, value in parts.items() if name not in options}
+    return dataclasses.replace(record, **fields) if fields else record
+
+
+def _build_again(old: Any, options: dict[str, Any]) -> Any:
+    """Follow the recipe with other options. Tables that come out the same are not kept twice."""
+    new = old.recipe.build(**options)
+    for name, table in list(vars(new).items()):
+        kept = getattr(old, name, None)
+        if isinstance(table, jax.Array) and np.array_equal(table, kept):  # type: ignore[arg-type]
+            assign(new, **{name: kept})
+    return new

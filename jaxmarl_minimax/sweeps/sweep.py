@@ -1,27 +1,30 @@
-"""Many seeds of one experiment, on every core or GPU of this machine."""
+"""Many seeds of an experiment at each point of a grid, on all the hardware that there is."""
 
+import contextlib
+import itertools
 import numbers
 import os
-import threading
+import sys
 from collections.abc import Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any
 
-import jax
+import jax.numpy as jnp
 import numpy as np
-import rich.console
-import rich.progress
-import xarray
-from jaxtyping import Int
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.sweeps import folder
+from jaxmarl_minimax.sweeps import folder, room
+from jaxmarl_minimax.sweeps.checkpoints import Checkpoints
+from jaxmarl_minimax.sweeps.collector import Collector, result_shapes
+from jaxmarl_minimax.sweeps.description import Description
+from jaxmarl_minimax.sweeps.grid import Axes, Grid
+from jaxmarl_minimax.sweeps.group import group_jobs
+from jaxmarl_minimax.sweeps.hosts import Hosts
 from jaxmarl_minimax.sweeps.job import Job
-from jaxmarl_minimax.sweeps.plan import Plan, check_room, make_plan, size_in_bytes
+from jaxmarl_minimax.sweeps.plan import Hardware, Plan, make_plan
+from jaxmarl_minimax.sweeps.progress import Progress
 from jaxmarl_minimax.sweeps.result import Result, Timings, describe_machine
-from jaxmarl_minimax.sweeps.runner import Runner, Stopwatch, prepare
-from jaxmarl_minimax.sweeps.settings import describe
+from jaxmarl_minimax.sweeps.runner import Stopwatch, Task
+from jaxmarl_minimax.sweeps.workers import Workers
 from jaxmarl_minimax.training import DEFAULT_POINTS, check_experiment, evaluation_steps
 
 
@@ -30,9 +33,11 @@ def sweep(
     seeds: int | Sequence[int],
     steps: int,
     *,
+    grid: Axes | None = None,
     points: int | Sequence[int] = DEFAULT_POINTS,
     batch_size: int | None = None,
     out: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60,
     progress: bool = True,
 ) -> Result:
     """Train many seeds. Seed k is the run that `train(jax.random.key(k), ...)` gives.
@@ -41,55 +46,151 @@ def sweep(
         experiment: The game and its players.
         seeds: How many, counted from 0; or the seeds themselves.
         steps: Joint actions in each run.
+        grid: For each path, such as `"learner.exploration"`, a list of values, or a dictionary of
+            them by label. Every combination is run, on the same seeds.
         points: How many times to evaluate, evenly from step 0 to the end; or the steps themselves.
-        batch_size: Seeds that a core or GPU takes at once. By default, what suits the device.
-        out: A folder for the results. One that holds this very sweep is loaded instead, and one
-            that holds anything else is refused.
-        progress: Whether to show a progress bar on standard error.
+        batch_size: The most runs that a core or GPU takes at once. By default, what suits it.
+        out: A folder for checkpoints and results. One that holds this very sweep is resumed, or
+            loaded if it has finished. One that holds anything else is refused.
+        checkpoint_seconds: How often a batch in training is saved to `out`.
+        progress: Whether to show progress on standard error.
 
     Example:
         >>> import jaxmarl_minimax as jm
-        >>> result = sweep(jm.Experiment(jm.make("matching-pennies")), seeds=8, steps=100)
+        >>> experiment = jm.Experiment(jm.make("matching-pennies"))
+        >>> result = sweep(experiment, seeds=8, steps=100, grid={"learner.exploration": [0.1, 1]})
         >>> result.metrics.exploitability.dims
-        ('seed', 'step')
+        ('learner.exploration', 'seed', 'step')
     """
     check_experiment(experiment)
     stops, chosen = evaluation_steps(steps, points), _seed_numbers(seeds)
-    if batch_size is not None:
-        checks.check_count("batch_size", batch_size)
-    with (tracing := Stopwatch()).running():
-        context = prepare.eval_shape(experiment)
-        run, point, policies = _shapes.eval_shape(experiment, context)
-    check_room(len(chosen), len(stops) * size_in_bytes(point) + size_in_bytes(policies))
-
-    seed_array = np.asarray(chosen, np.int32)
-    settings = describe(experiment) | describe({"seeds": seed_array, "points": stops})
-    settings["steps"] = int(steps)
-    if out is not None and folder.claim(Path(out), settings):
-        return folder.load(out)
-
-    plan = make_plan(len(chosen), max(steps // len(stops), 1), run, context, batch_size)
-    curves = {
-        name: np.empty((len(chosen), len(stops), *x.shape), x.dtype) for name, x in point.items()
-    }
-    kept = {name: np.empty((len(chosen), *x.shape), x.dtype) for name, x in policies.items()}
-    timings = _run_batches(experiment, seed_array, stops, plan, curves, kept, progress)
-    timings.compile_seconds += tracing.seconds
-    axes = {name: ("seed", "step", *experiment.axes.get(name, ())) for name in curves}
-    metrics = xarray.Dataset(
-        {name: (axes[name], values) for name, values in curves.items()},
-        coords={"seed": seed_array, "step": stops},
+    checks.check_count("batch_size", 1 if batch_size is None else batch_size)
+    checks.check_number("checkpoint_seconds", checkpoint_seconds, 0)
+    hosts = Hosts()
+    if out is None and hosts.count > 1:
+        raise ValueError("a sweep on several hosts needs `out`, a folder that they all share")
+    work = _Sweep(
+        Grid.over(experiment, {} if grid is None else grid),
+        chosen,
+        stops,
+        batch_size,
+        hosts,
+        out is not None,
     )
-    result = Result(metrics, kept, settings, timings, describe_machine(plan.workers))
-    if out is not None:
-        folder.save(Path(out), result)
-    return result
+
+    if out is None:
+        with hosts.stopping_together("stopped; there was no folder to save to"):
+            return work.run(work.plans, None, progress)
+    with hosts.stopping_together(f"stopped; the same sweep will carry on from {out}"):
+        return work.run_in(Path(out), checkpoint_seconds, progress)
 
 
-@jax.jit
-def _shapes(job: Job, context: Any) -> tuple[Any, Any, Any]:
-    run = job.init(context, jax.random.key(0))
-    return run, job.evaluate(context, run)[1], job.policies(run)
+class _Sweep:
+    """A sweep that is known to fit in memory."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        seeds: Sequence[int],
+        stops: np.ndarray,
+        batch_size: int | None,
+        hosts: Hosts,
+        saved: bool,
+    ) -> None:
+        self.grid, self.stops, self.batch_size, self.hosts = grid, stops, batch_size, hosts
+        self.hardware, self.tracing = Hardware.local(), Stopwatch()
+        with self.tracing.running():
+            self.groups = group_jobs(grid.jobs)
+        self.shapes = result_shapes(self.groups, len(seeds), len(stops))
+        room.check_results(*self.shapes, saved=saved)
+        if taken := {"seed", "step", "finite", *self.shapes[0]} & set(grid.labels):
+            raise ValueError(f"{taken.pop()} cannot be swept: the results use that name")
+
+        self.seeds, steps = np.asarray(seeds, np.int32), int(stops[-1])
+        spacing = max(steps // len(stops), 1)
+        self.plans = [
+            make_plan(group, len(seeds), spacing, batch_size, self.hardware, hosts.count)
+            for group in self.groups
+        ]
+        self.description = Description.of(
+            grid.jobs,
+            seeds=self.seeds,
+            steps=steps,
+            points=stops.tolist(),
+            grid=[[path, labels] for path, labels in grid.labels.items()],
+            precision=jnp.result_type(float).name,
+        )
+
+    def run_in(self, out: Path, checkpoint_seconds: float, progress: bool) -> Result:
+        """Begin, resume or load the sweep in a folder."""
+        leading = self.hosts.rank == 0
+        checkpoints = Checkpoints(out / folder.UNFINISHED, checkpoint_seconds)
+        with contextlib.ExitStack() as held:
+            with self.hosts.leader_first():
+                held.enter_context(folder.claim(out, self.description, leading=leading))
+                finished = folder.is_finished(out)
+                plans = self.plans if finished else checkpoints.settle(self.plans, leading=leading)
+                if leading and not finished:
+                    room.check_disk(out, *self.shapes)
+            if finished:
+                return folder.load(out)
+            if self.batch_size is not None and plans != self.plans:
+                print(f"note: {out} keeps the batch size that it began with", file=sys.stderr)
+            result = self.run(plans, checkpoints, progress)
+            with self.hosts.leader_first():
+                if leading:
+                    folder.save(out, result)
+        return result if leading else folder.load(out)
+
+    def run(self, plans: list[Plan], checkpoints: Checkpoints | None, progress: bool) -> Result:
+        """Train what is not done. On any host but the leader, the result has only its own share."""
+        room.check_batches(self.groups, plans, self.hardware)
+        firsts = itertools.accumulate((plan.batches for plan in plans), initial=0)
+        tasks = [
+            Task(*x, self.seeds, self.stops) for x in zip(self.groups, plans, firsts, strict=False)
+        ]
+        collector, hosts = Collector(self.grid, self.groups, self.seeds, self.stops), self.hosts
+
+        def collect(task: Task, number: int) -> bool:
+            batch = checkpoints.finished(task, number) if checkpoints else None
+            if batch is not None:
+                collector.add(task, number, batch)
+            return batch is not None
+
+        def lacking(task: Task, rank: int) -> list[int]:
+            return [n for n in task.numbers if n % hosts.count == rank and not collect(task, n)]
+
+        shown = Progress(progress and hosts.rank == 0)
+        workers = Workers(self.hardware, hosts, checkpoints, shown, collector.add, self.tracing)
+        with shown.bar:
+            workers.run([(task, left) for task in tasks if (left := lacking(task, hosts.rank))])
+        hosts.meet()
+        for task, rank in (
+            itertools.product(tasks, range(1, hosts.count)) if hosts.rank == 0 else ()
+        ):
+            if lacking(task, rank):
+                raise FileNotFoundError(
+                    f"host {rank}'s batches are not in the folder that host 0 sees"
+                )
+
+        training, evaluating = sum(collector.seconds.values(), np.zeros(2)).tolist()
+        updates_per_step = sum(len(x.points) * x.job.updates_per_step for x in self.groups)
+        timings = Timings(
+            compile_seconds=workers.compiling.seconds,
+            train_seconds=training,
+            evaluate_seconds=evaluating + workers.preparing.seconds,
+            updates=len(self.seeds) * int(self.stops[-1]) * updates_per_step,
+        )
+        machine = describe_machine(self.hardware.devices * self.hardware.threads)
+        return Result(
+            collector.metrics(),
+            collector.policies(),
+            collector.finite(),
+            timings,
+            machine,
+            self.description,
+            collector.shapes(),
+        )
 
 
 def _seed_numbers(seeds: int | Sequence[int]) -> Sequence[int]:
@@ -104,58 +205,3 @@ def _seed_numbers(seeds: int | Sequence[int]) -> Sequence[int]:
     first = np.isin(np.arange(len(chosen)), np.unique(chosen, return_index=True)[1])
     checks.check_each("seeds", chosen, first, "each seed may appear only once")
     return chosen.tolist()
-
-
-def _run_batches(
-    job: Job,
-    seeds: Int[np.ndarray, "N"],
-    stops: Int[np.ndarray, "P"],
-    plan: Plan,
-    curves: dict[str, np.ndarray],
-    policies: dict[str, np.ndarray],
-    show_progress: bool,
-) -> Timings:
-    """Fill in `curves` and `policies`, with one thread for each of the plan's workers."""
-    waiting, stopped = iter(range(0, len(seeds), plan.batch_size)), threading.Event()
-    bar = rich.progress.Progress(
-        console=rich.console.Console(stderr=True), disable=not show_progress
-    )
-    task = bar.add_task("compiling", total=plan.batches * int(stops[-1]), start=False)
-
-    def report(steps: int) -> None:
-        if stopped.is_set():
-            raise CancelledError
-        bar.advance(task, steps)
-
-    def work(runner: Runner) -> tuple[float, float]:
-        training = evaluating = 0.0
-        for first in waiting:
-            rows = slice(first, first + plan.batch_size)
-            # The last batch is filled out with repeats, so that one program serves them all.
-            batch = runner.run(np.resize(seeds[rows], plan.batch_size).astype(np.uint32), report)
-            for whole, part in ((curves, batch.metrics), (policies, batch.policies)):
-                for name, values in part.items():
-                    whole[name][rows] = values[: len(seeds[rows])]
-            training += batch.train_seconds
-            evaluating += batch.evaluate_seconds
-        return training, evaluating
-
-    with bar, ThreadPoolExecutor(len(plan.workers)) as pool:
-        runners = {device: Runner(job, stops, plan, device) for device in set(plan.workers)}
-        bar.update(task, description="training")
-        bar.start_task(task)
-        try:
-            with (wall := Stopwatch()).running():
-                futures = [pool.submit(work, runners[device]) for device in plan.workers]
-                busy = np.sum([future.result() for future in as_completed(futures)], 0)
-        finally:
-            stopped.set()
-
-    # Workers overlap, so the wall time is divided as their own time was.
-    training, evaluating = (wall.seconds * busy / busy.sum()).tolist()
-    return Timings(
-        compile_seconds=sum(runner.compiling.seconds for runner in runners.values()),
-        train_seconds=training,
-        evaluate_seconds=evaluating + sum(runner.preparing.seconds for runner in runners.values()),
-        updates=len(seeds) * int(stops[-1]) * job.updates_per_step,
-    )

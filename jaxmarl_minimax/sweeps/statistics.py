@@ -1,0 +1,108 @@
+"""Estimates over seeds, with bootstrap intervals. A non-finite seed is never averaged away."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.stats
+import xarray
+from jaxtyping import Float
+
+from jaxmarl_minimax import checks
+
+STATISTICS: dict[str, Callable[..., Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "iqm": functools.partial(scipy.stats.trim_mean, proportiontocut=0.25),
+}
+RESAMPLES = 2000
+LARGEST_RESAMPLE = 2048
+
+
+def summarize(
+    values: xarray.DataArray, statistic: str = "mean", *, confidence: float = 0.95
+) -> xarray.Dataset:
+    """Reduce the `seed` axis to an `estimate`, its interval from `low` to `high`, and `non_finite`.
+
+    Where `non_finite` counts any seeds, the other three are NaN. One seed gives no interval.
+
+    Args:
+        values: A metric, such as `result.final.exploitability`.
+        statistic: `"mean"`, `"median"`, or `"iqm"`: the mean of the middle half.
+        confidence: The level of the percentile bootstrap interval.
+
+    Example:
+        >>> scores = xarray.DataArray([1.0, 2.0, 3.0, 100.0], dims="seed")
+        >>> summarize(scores, "iqm").estimate.item()
+        2.5
+    """
+    _check_seeds(values)
+    checks.check_choice("statistic", statistic, STATISTICS)
+    checks.check_number("confidence", confidence, 0, 1, above=True)
+    seeds = values.sizes["seed"]
+    # Every point uses the same draws, so a result does not depend on what is summarised with it.
+    draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, min(seeds, LARGEST_RESAMPLE)))
+    figures = xarray.apply_ufunc(
+        functools.partial(_figures, STATISTICS[statistic], draws, confidence),
+        values,
+        input_core_dims=[["seed"]],
+        output_core_dims=[[]] * 4,
+        vectorize=True,
+    )
+    return xarray.Dataset(
+        dict(zip(("estimate", "low", "high", "non_finite"), figures, strict=True))
+    )
+
+
+def compare(
+    first: xarray.DataArray,
+    second: xarray.DataArray,
+    statistic: str = "mean",
+    *,
+    confidence: float = 0.95,
+) -> xarray.Dataset:
+    """`summarize` of `first - second`, seed by seed, and `first_lower`: in what share of seeds.
+
+    Pairing removes the luck that two settings share through their seeds. A tie counts as half.
+    """
+    _check_seeds(first, second)
+    try:
+        first, second = xarray.align(
+            first.sortby(first.seed), second.sortby(second.seed), join="exact"
+        )
+    except ValueError as error:
+        raise ValueError(
+            "a paired comparison needs the same seeds and steps on both sides"
+        ) from error
+    difference = first.astype(float) - second
+    summary = summarize(difference, statistic, confidence=confidence)
+    lower = ((difference < 0) + 0.5 * (difference == 0)).mean("seed")
+    return summary.assign(first_lower=lower.where(summary.non_finite == 0))
+
+
+def _figures(
+    statistic: Callable[..., Any],
+    draws: np.ndarray,
+    confidence: float,
+    values: Float[np.ndarray, "N"],
+) -> tuple[float, float, float, int]:
+    if non_finite := int(np.count_nonzero(~np.isfinite(values))):
+        return np.nan, np.nan, np.nan, non_finite
+    values = values.astype(float)
+    estimate = statistic(values, axis=0)
+    if len(values) == 1:
+        return estimate, np.nan, np.nan, 0
+    ends = np.quantile(
+        statistic(values[draws], axis=1), [(1 - confidence) / 2, (1 + confidence) / 2]
+    )
+    # Resamples of m seeds out of n spread more widely, by the root of n / m.
+    low, high = estimate + (ends - estimate) * np.sqrt(draws.shape[1] / len(values))
+    return estimate, low, high, 0
+
+
+def _check_seeds(*metrics: Any) -> None:
+    if not all(isinstance(x, xarray.DataArray) and x.sizes.get("seed") for x in metrics):
+        raise ValueError(
+            "expected one metric with a seed axis, such as result.final.exploitability"
+        )
