@@ -1,20 +1,27 @@
-"""How much should Minimax-Q explore on soccer? A sweep for each setting, and one figure."""
+"""How much should Minimax-Q explore on soccer? One grid, a paired comparison, and a figure."""
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.plots import band, figure
+from jaxmarl_minimax.plots import figure, interval
 
-SEEDS, STEPS = 32, 1_000_000
+PATH = "learner.exploration"
 EXPLORATION = {"0.1": 0.1, "0.3": 0.3, "1": 1.0, "0.5 falling to 0.2": jm.Linear(0.5, 0.2)}
 
-game = jm.make("soccer")
+result = jm.sweep(
+    jm.Experiment(jm.make("soccer")),
+    seeds=32,
+    steps=1_000_000,
+    grid={PATH: EXPLORATION},
+    out="runs/soccer_exploration",
+)
+
+final = result.final.exploitability.drop_vars("step")
+print("Exploitability", jm.summarize(final).to_pandas(), sep="\n")
+falling = final.sel({PATH: "0.5 falling to 0.2"}, drop=True)
+print("Less that of the falling schedule", jm.compare(final, falling).to_pandas(), sep="\n")
+
 with figure("soccer_exploration.pdf") as drawing:
     axes = drawing.subplots()
-    for label, exploration in EXPLORATION.items():
-        experiment = jm.Experiment(game, jm.MinimaxQ(exploration=exploration))
-        result = jm.sweep(experiment, seeds=SEEDS, steps=STEPS)
-        print(
-            f"exploration {label}: exploitability {result.final.exploitability.values.mean():.4f}"
-        )
-        band(axes, result.metrics.exploitability, label)
+    for label in EXPLORATION:
+        interval(axes, result.metrics.exploitability.sel({PATH: label}), label)
     axes.set(xlabel="Steps", ylabel="Exploitability", yscale="log")
     axes.legend(title="Exploration")

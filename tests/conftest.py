@@ -1,10 +1,13 @@
 import os
+import shlex
+import sys
 
 import hypothesis
 import jax
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.cli import main
 
 # Several test processes share one GPU, where there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -22,3 +25,17 @@ def soccer():
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Run a command line in an empty folder, and return its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["jaxmarl-minimax", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -1,6 +1,5 @@
 import json
 import re
-import shlex
 import subprocess
 import sys
 
@@ -9,21 +8,7 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.cli import main
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Run a command line in an empty folder, and return its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["jaxmarl-minimax", *shlex.split(line)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+from jaxmarl_minimax.cli.options import parse_grid, spell
 
 
 def test_solve_works_in_float64(run):
@@ -51,6 +36,34 @@ def test_train_applies_its_settings_and_stores_policies(run, tmp_path):
     assert (settings["learner.exploration.end"], settings["opponent.step_size.end"]) == (0.5, 0.1)
 
 
+def test_train_sweeps_a_grid_that_plot_then_draws(run, tmp_path):
+    line = (
+        "train matching-pennies --seeds 4 --steps 100 --out grid --set learner.initial_noise=1"
+        " --set learner=minimax-q,q-learning --set learner.exploration=0.1,0.5"
+    )
+    report, table = json.loads(run(f"{line} --json")[1]), run(line)[1]
+    result = jm.load(tmp_path / "grid")
+    assert result.policies["row"].shape == (2, 2, 4, 1, 2)
+    assert result.settings["learner.initial_noise"] == 1
+    assert len(report["grid"]) == 4
+    for point in report["grid"]:
+        mean = result.final.exploitability.sel(point["settings"]).mean().item()
+        assert point["exploitability"] == pytest.approx(mean)
+        assert re.search(", ".join(map(str, point["settings"].values())) + f" +{mean:.4f}", table)
+
+    files = json.loads(run("plot grid --csv --json")[1])["files"]
+    assert {"grid/figures/value_error.pdf", "grid/figures/curves.csv"} < set(files)
+    for name in ("exploitability", "exploitability-final"):
+        assert matplotlib.image.imread(tmp_path / f"grid/figures/{name}.png").std() > 0.05
+    assert "did you mean 'minimax-q'" in run("plot grid --set learner=minimax")[2]
+
+
+def test_set_reads_back_what_spell_writes():
+    values = [1, -0.5, 1e-07, True, None, "huber", (64, 32), (8,), (), jm.Linear(1, 0.1)]
+    parsed = parse_grid([f"path = {' , '.join(map(spell, values))}"])["path"]
+    assert [repr(value) for value in parsed] == [repr(value) for value in values]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -63,7 +76,18 @@ def test_train_applies_its_settings_and_stores_policies(run, tmp_path):
         ("train soccer --steps -5", "steps must be a whole number from 1"),
         ("train soccer --batch-size 0", "batch_size must be"),
         ("train soccer --set learner.exploration=2", "in [0, 1], not 2"),
-        ("train soccer --set learner.exploration=0.1,0.2", "takes one number"),
+        ("train soccer --set learner.exploration=0.1,2", "in [0, 1], not 2"),
+        ("train soccer --set learner.exploration=0.1,0.1", "has 0.1 more than once"),
+        ("train soccer --set learner.exploration=0.1,", "takes numbers, words"),
+        ("train soccer --set learner.exploration=often", "in [0, 1], not 'often'"),
+        ("train soccer --set learner=minimax-q,sarsa", "unknown learner 'sarsa'"),
+        ("train soccer --checkpoint-seconds -1", "checkpoint_seconds must be"),
+        ("train soccer --rank 1", "need a coordinator"),
+        ("train soccer --coordinator 127.0.0.1 --processes 2 --rank 0", "HOST:PORT"),
+        ("train soccer --coordinator 127.0.0.1:7 --processes 2 --rank 2", "rank must be"),
+        ("plot nowhere", "holds no finished sweep"),
+        ("plot nowhere --statistic mode", "choose from mean, median, iqm"),
+        ("solve soccer --set env.rows=2,3", "takes one value here"),
         ("train soccer --set learner.exploratoin=1", "did you mean 'learner.exploration'"),
         ("train soccer --set learner.step_size=linear(1)", "write linear(start, end)"),
         ("train soccer --set env.opponent=1", "choose from rows, cols, discount"),

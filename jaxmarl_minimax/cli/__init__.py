@@ -7,6 +7,7 @@ import typer
 from jaxmarl_minimax.cli.catalogue import catalogue
 from jaxmarl_minimax.cli.demo import demo
 from jaxmarl_minimax.cli.littman import littman
+from jaxmarl_minimax.cli.plot import plot
 from jaxmarl_minimax.cli.solve import solve
 from jaxmarl_minimax.cli.train import train
 
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, solve, train, littman):
+for command in (demo, solve, train, plot, littman):
     app.command()(command)
 app.command("list")(catalogue)
 

@@ -1,5 +1,6 @@
 """Options that commands share, and the `--set` syntax."""
 
+import contextlib
 import re
 from typing import Annotated, Any
 
@@ -13,18 +14,28 @@ Settings = Annotated[
 ]
 
 
-def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+def parse_grid(assignments: list[str] | None) -> dict[str, list[Any]]:
+    """Each path's one or more values."""
+    grid: dict[str, list[Any]] = {}
     for assignment in assignments or []:
         path, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise ValueError(
                 f"--set takes PATH=VALUE, such as env.discount=0.95, not {assignment!r}"
             )
-        if path in settings:
+        if path in grid:
             raise ValueError(f"{path} is set twice")
-        settings[path] = _parse_value(path, text)
-    return settings
+        grid[path] = _parse_values(path, text)
+    return grid
+
+
+def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
+    """Each path's one value."""
+    grid = parse_grid(assignments)
+    for path, values in grid.items():
+        if len(values) > 1:
+            raise ValueError(f"{path} takes one value here, not {len(values)}")
+    return {path: values[0] for path, values in grid.items()}
 
 
 def take_game_options(settings: dict[str, Any]) -> dict[str, Any]:
@@ -35,32 +46,36 @@ def take_game_options(settings: dict[str, Any]) -> dict[str, Any]:
 
 def spell(value: Any) -> str:
     """A setting as `--set` would take it."""
-    from jaxmarl_minimax.learners.schedules import SCHEDULES
+    from jaxmarl_minimax.sweeps import settings
 
-    for name, schedule in SCHEDULES.items():
-        if isinstance(value, schedule):
-            return f"{name}({','.join(map(str, vars(value).values()))})"
-    return "auto" if value is None else str(value).lower()
+    return settings.spell(value)
+
+
+def _parse_values(path: str, text: str) -> list[Any]:
+    """Commas inside brackets do not split."""
+    return [_parse_value(path, item.strip()) for item in re.split(r",(?![^(]*\))", text)]
 
 
 def _parse_value(path: str, text: str) -> Any:
-    """A number, true, false, auto, or a schedule such as `linear(1, 0.1)`."""
+    """A number, a word, a tuple such as `(64, 64)`, or a schedule such as `linear(1, 0.1)`."""
     from jaxmarl_minimax import checks
     from jaxmarl_minimax.learners.schedules import SCHEDULES
 
-    if call := re.fullmatch(r"([\w-]+)\((.*)\)", text):
+    if call := re.fullmatch(r"([\w-]*)\(([^()]*)\)", text):
+        inside = call[2].strip().removesuffix(",")
+        items = _parse_values(path, inside) if inside else []
+        if not call[1]:
+            return tuple(items)
         checks.check_choice("schedule", call[1], SCHEDULES)
-        schedule, numbers = SCHEDULES[call[1]], call[2].split(",")
-        if len(numbers) != len(schedule.__match_args__):
+        schedule = SCHEDULES[call[1]]
+        if len(items) != len(schedule.__match_args__):
             raise ValueError(f"{path}: write {call[1]}({', '.join(schedule.__match_args__)})")
-        return schedule(*(_parse_value(path, number.strip()) for number in numbers))
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    if text == "auto":
-        return None
-    try:
-        number = float(text)
-    except ValueError:
-        expected = "one number, true, false, or a schedule such as linear(1,0.1)"
-        raise ValueError(f"{path} takes {expected}, not {text!r}") from None
-    return int(number) if re.fullmatch(r"[+-]?\d{1,9}", text) else number
+        return schedule(*items)
+    if re.fullmatch(r"[+-]?\d{1,18}", text):
+        return int(text) if abs(int(text)) <= checks.LARGEST_COUNT else float(text)
+    with contextlib.suppress(ValueError):
+        return float(text)
+    if not re.fullmatch(r"[^\W\d][\w-]*", text):
+        expected = "numbers, words, tuples such as (64,64), or schedules such as linear(1,0.1)"
+        raise ValueError(f"{path} takes {expected}, not {text!r}")
+    return {"true": True, "false": False, "auto": None}.get(text.lower(), text)

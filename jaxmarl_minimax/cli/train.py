@@ -1,13 +1,12 @@
 """`jaxmarl-minimax train`."""
 
-import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.cli import options
+from jaxmarl_minimax.cli import options, report
 from jaxmarl_minimax.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -25,53 +24,66 @@ def train(
     steps: Annotated[
         int | None, typer.Option(help="Steps a run.  [default: 1000000; 100 for classic]")
     ] = None,
-    settings: options.Settings = None,
-    batch_size: Annotated[
-        int | None, typer.Option(help="Seeds a core or GPU takes at once.")
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="PATH=V1,V2", help="Change a setting, or sweep its values."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="A folder for curves and policies.")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(help="The most runs that a core or GPU takes at once.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for checkpoints and results.")] = None,
+    checkpoint_seconds: Annotated[float, typer.Option(help="How often to save to --out.")] = 60,
+    coordinator: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="With several hosts: that of rank 0.")
+    ] = None,
+    processes: Annotated[int | None, typer.Option(help="With several hosts: how many.")] = None,
+    rank: Annotated[int | None, typer.Option(help="With several hosts: this one, from 0.")] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Take those three from srun.")] = False,
     json: options.Json = False,
 ) -> None:
     """Train a learner on many seeds, and score each against the exact solution."""
+    import jax
+
     from jaxmarl_minimax.presets import PRESETS
 
-    experiment = _experiment(game, learner, opponent, preset, options.parse_settings(settings))
+    values = options.parse_grid(settings)
+    if slurm or (coordinator, processes, rank) != (None, None, None):
+        jm.connect(coordinator, processes, rank, slurm=slurm)
+    firsts = {"learner": learner, "opponent": opponent} | {k: v[0] for k, v in values.items()}
+    experiment = _experiment(game, preset, firsts)
+    grid: dict[str, Any] = {path: axis for path, axis in values.items() if len(axis) > 1}
+    for player in {"learner", "opponent"} & set(grid):
+        # A name stands for that learner with the preset's settings, and those given here.
+        each = {name: _experiment(game, preset, firsts | {player: name}) for name in grid[player]}
+        grid[player] = {name: getattr(variant, player) for name, variant in each.items()}
     steps = PRESETS[preset].steps if steps is None else steps
-    result = jm.sweep(experiment, seeds, steps, batch_size=batch_size, out=out)
-
-    final, timings = result.final, result.timings
-    scores = {name: final[name].values for name in ("exploitability", "value_error")}
-    unscored = int(final.exploitability.isnull().sum())
-    if json:
-        means = {name: float(values.mean(dtype=float)) for name, values in scores.items()}
-        speed = {"updates_per_second": timings.updates_per_second, **dataclasses.asdict(timings)}
-        print_json({"seeds": seeds, "steps": steps, "unscored_seeds": unscored, **means, **speed})
-        return
-    table = {"run": f"{learner} against {opponent} on {game}, {seeds:,} seeds of {steps:,} steps"}
-    for name, values in scores.items():
-        spread = f"seeds from {values.min():.4f} to {values.max():.4f}"
-        table[name.replace("_", " ")] = f"{values.mean(dtype=float):.4f} ({spread})"
-    if unscored:
-        table["unscored seeds"] = (
-            f"{unscored:,}: they diverged, or the game's values do not converge"
-        )
-    table["updates a second"] = f"{timings.updates_per_second:,.0f}"
-    table["seconds"] = (
-        f"{timings.train_seconds:.1f} training, {timings.evaluate_seconds:.1f} evaluating,"
-        f" {timings.compile_seconds:.1f} compiling"
+    result = jm.sweep(
+        experiment,
+        seeds,
+        steps,
+        grid=grid,
+        batch_size=batch_size,
+        out=out,
+        checkpoint_seconds=checkpoint_seconds,
     )
-    print_table(table if out is None else table | {"results": str(out)})
+
+    if jax.process_index() > 0:
+        return
+    if json:
+        print_json(report.as_json(result))
+        return
+    row, col = ("each " + x if x in grid else firsts[x] for x in ("learner", "opponent"))
+    table = {"run": f"{row} against {col} on {game}, {seeds:,} seeds of {steps:,} steps"}
+    print_table(table | report.as_table(result) | ({} if out is None else {"results": str(out)}))
 
 
-def _experiment(
-    game: str, learner: str, opponent: str, preset: str, settings: dict[str, Any]
-) -> "Experiment":
+def _experiment(game: str, preset: str, settings: dict[str, Any]) -> "Experiment":
+    """`settings` names the learner and the opponent too."""
     from jaxmarl_minimax.envs.catalogue import check_options
-    from jaxmarl_minimax.sweeps.settings import change
+    from jaxmarl_minimax.sweeps.settings import change_all
 
+    settings = dict(settings)
+    players = {player: settings.pop(player) for player in ("learner", "opponent")}
     game_options = options.take_game_options(settings)
     check_options(game, game_options)  # before they can clash with `preset`'s own arguments
-    experiment = jm.preset(preset, game, learner=learner, opponent=opponent, **game_options)
-    for path, value in settings.items():
-        experiment = change(experiment, path, value)
-    return experiment
+    return change_all(jm.preset(preset, game, **players, **game_options), settings)

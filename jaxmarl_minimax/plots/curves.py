@@ -3,12 +3,15 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import xarray
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+
+from jaxmarl_minimax.sweeps.statistics import summarize
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
@@ -45,7 +48,45 @@ def band(
 ) -> None:
     """Draw the mean of `[seed, step]` curves, and shade the middle 80% of seeds."""
     low, high = curves.quantile([0.1, 0.9], "seed", skipna=False)
-    (mean,) = axes.plot(curves.step, curves.mean("seed", skipna=False), label=label, color=color)
+    _shaded(axes, curves.mean("seed", skipna=False), low, high, label, color, band_label)
+
+
+def interval(
+    axes: Axes,
+    curves: xarray.DataArray,
+    label: str | None = None,
+    *,
+    statistic: str = "mean",
+    color: Any = None,
+) -> None:
+    """Draw a statistic of `[seed, step]` curves, and shade its 95% bootstrap interval.
+
+    The line breaks where any seed is not finite. The label counts such seeds at the last step.
+    """
+    summary = summarize(curves, statistic)
+    if lost := int(summary.non_finite[-1]):
+        label = f"{label or ''} ({lost:,} of {curves.sizes['seed']:,} seeds not finite)".strip()
+    _shaded(axes, summary.estimate, summary.low, summary.high, label, color, None)
+
+
+def plain(text: Any) -> str:
+    """Text that matplotlib will show as it is: not as mathematics, nor hidden from a legend."""
+    escaped = str(text).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def _shaded(
+    axes: Axes,
+    middle: xarray.DataArray,
+    low: xarray.DataArray,
+    high: xarray.DataArray,
+    label: str | None,
+    color: Any,
+    band_label: str | None,
+) -> None:
+    label, band_label = (text and plain(text) for text in (label, band_label))
+    marker = "o" if middle.size == 1 else None
+    (line,) = axes.plot(middle.step, middle, label=label, color=color, marker=marker)
     axes.fill_between(
-        curves.step, low, high, color=mean.get_color(), alpha=0.2, linewidth=0, label=band_label
+        middle.step, low, high, color=line.get_color(), alpha=0.2, linewidth=0, label=band_label
     )

@@ -1,12 +1,19 @@
-"""Many policies against each other."""
+"""Heat maps: policies against each other, and one setting against another."""
 
 from collections.abc import Sequence
 
 import numpy as np
+import xarray
 from jaxtyping import ArrayLike
 from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.plots.curves import plain
+from jaxmarl_minimax.sweeps.settings import spell
+from jaxmarl_minimax.sweeps.statistics import summarize
+
+_MOST_LABELLED = 12  # cells along a side
 
 
 def cross_play(axes: Axes, payoff: ArrayLike, rows: Sequence[str], cols: Sequence[str]) -> None:
@@ -15,10 +22,39 @@ def cross_play(axes: Axes, payoff: ArrayLike, rows: Sequence[str], cols: Sequenc
     table = np.asarray(payoff)
     limit = np.nanmax(abs(table)) or 1
     image = axes.imshow(table, cmap="RdBu", vmin=-limit, vmax=limit)
-    axes.figure.colorbar(image, ax=axes, label="Row player's payoff")
+    _label(axes, image, "Row player's payoff", rows, cols)
     for (i, j), value in np.ndenumerate(table):
-        colour = "white" if abs(value) > 0.6 * limit else "black"
-        axes.text(j, i, f"{value:z.2f}", ha="center", va="center", color=colour)
+        _write(axes, image, i, j, f"{value:z.2f}")
+    axes.set(xlabel="Column player", ylabel="Row player")
+
+
+def heat_map(axes: Axes, values: xarray.DataArray, *, statistic: str = "mean") -> None:
+    """A statistic over seeds, for two swept settings. A cell with non-finite seeds counts them."""
+    summary = summarize(values, statistic)
+    if summary.estimate.ndim != 2:
+        raise ValueError(f"a heat map needs two axes besides seed, not {summary.estimate.dims}")
+    down, across = summary.estimate.dims
+    table = summary.estimate.values
+    image = axes.imshow(table, cmap="viridis", aspect="auto")
+    rows, cols = ([spell(label) for label in values[path].values] for path in (down, across))
+    _label(axes, image, f"{values.name or 'value'} ({statistic})", rows, cols)
+    for (i, j), lost in np.ndenumerate(summary.non_finite.values):
+        if lost or max(table.shape) <= _MOST_LABELLED:
+            _write(axes, image, i, j, f"{lost:,} not\nfinite" if lost else f"{table[i, j]:z.3g}")
+    axes.set(xlabel=plain(across), ylabel=plain(down))
+
+
+def _label(
+    axes: Axes, image: AxesImage, quantity: str, rows: Sequence[str], cols: Sequence[str]
+) -> None:
+    axes.figure.colorbar(image, ax=axes, label=plain(quantity))
     axes.set_xticks(range(len(cols)), cols, parse_math=False)
     axes.set_yticks(range(len(rows)), rows, parse_math=False)
-    axes.set(xlabel="Column player", ylabel="Row player")
+    if sum(map(len, cols)) > 30:
+        axes.tick_params("x", labelrotation=90)
+
+
+def _write(axes: Axes, image: AxesImage, i: int, j: int, text: str) -> None:
+    *colour, opacity = np.ravel(image.to_rgba(np.ma.asarray(image.get_array())[i : i + 1, j]))
+    dark = opacity and np.dot(colour, [0.3, 0.6, 0.1]) < 0.5
+    axes.text(j, i, text, ha="center", va="center", color="white" if dark else "black")

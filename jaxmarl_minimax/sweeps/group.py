@@ -1,7 +1,7 @@
 """Grid points that differ only in their numbers, and so can share one compiled program."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,22 +15,16 @@ from jaxmarl_minimax.sweeps.job import Job
 
 
 @frozen
-class Rows:
-    """A job and its context for each of several rows. A leaf is in one list, and None in the other.
+class Shared:
+    """The leaves of `(job, context)` that all points have in common, and None for the rest."""
 
-    Attributes:
-        shared: The leaves that all rows have in common, once.
-        varied: The others, with the rows as their first axis.
-    """
-
-    shared: list[Any]
-    varied: list[Any]
+    leaves: list[Any]
     structure: Any = static()
 
     def join(self, varied: list[Any]) -> tuple[Job, Any]:
-        """One row's job and context, given its slice of `varied`."""
-        pairs = zip(self.shared, varied, strict=True)
-        return self.structure.unflatten([own if own is not None else x for x, own in pairs])
+        """One point's job and context, given the rest of its leaves."""
+        pairs = zip(self.leaves, varied, strict=True)
+        return self.structure.unflatten([x if own is None else own for x, own in pairs])
 
 
 class Shapes(NamedTuple):
@@ -59,7 +53,7 @@ class Group:
         varying = {i for i, column in enumerate(self._columns) if len(column) > 1}
         self._causes = [varying & x for x in _inputs_of_outputs(self.preparation.jaxpr.jaxpr)]
         abstract = jax.eval_shape(lambda *pair: pair, self.job, self.context)
-        self._leaves, self.structure = jax.tree.flatten(abstract)
+        self._leaves, self._structure = jax.tree.flatten(abstract)
         self._varies = [len(x) > 1 for x in self._columns] + [bool(x) for x in self._causes]
 
     @property
@@ -80,15 +74,15 @@ class Group:
         for i, why in enumerate(self._causes):
             self._columns.append([context[i] for context in (chosen if why else chosen[:1])])
 
-    def abstract_rows(self, count: int) -> Rows:
-        """The shapes of `count` rows, for compiling."""
+    def abstract_rows(self, count: int) -> tuple[Shared, list[Any]]:
+        """The shapes of `shared()`, and of `varied` for `count` points."""
         shared, varied = self._split(self._leaves)
-        return Rows(shared, stacked_shapes(varied, count), self.structure)
+        return Shared(shared, self._structure), stacked_shapes(varied, count)
 
-    def shared(self) -> list[Any]:
-        return self._split([column[0] for column in self._columns])[0]
+    def shared(self) -> Shared:
+        return Shared(self._split([column[0] for column in self._columns])[0], self._structure)
 
-    def varied(self, points: Iterable[int]) -> list[Any]:
+    def varied(self, points: Sequence[int] | np.ndarray) -> list[Any]:
         """What differs, stacked for these points of the group."""
         columns = self._split(self._columns)[1]
         return [column and np.stack([column[i] for i in points]) for column in columns]
@@ -98,7 +92,7 @@ class Group:
         return [None if own else x for x, own in pairs], [x if own else None for x, own in pairs]
 
     def _job_at(self, point: int) -> Job:
-        return self._job_structure.unflatten([x[point % len(x)] for x in self._columns])
+        return jax.tree.unflatten(self._job_structure, [x[point % len(x)] for x in self._columns])
 
 
 def group_jobs(jobs: Sequence[Job]) -> list[Group]:

@@ -101,8 +101,18 @@ class Hosts:
             self.meet()
 
     @contextlib.contextmanager
-    def stopping_together(self, farewell: str) -> Iterator[None]:
-        """Turn Ctrl-C and SIGTERM into a `reason`, and tell the other hosts of any failure."""
+    def failing_together(self) -> Iterator[None]:
+        """Tell the other hosts of whatever is raised, so that none waits for this one."""
+        try:
+            yield
+        except BaseException as error:
+            why = error if isinstance(error, Exception) else "it was interrupted"
+            self._post("stopped", f"host {self.rank} stopped: {why}")
+            raise
+
+    @contextlib.contextmanager
+    def catching_signals(self, farewell: str) -> Iterator[None]:
+        """Make Ctrl-C and SIGTERM a `reason`, which is raised only where it is safe to stop."""
 
         def on_signal(number: int, frame: Any) -> None:
             self.stop(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number))
@@ -113,11 +123,8 @@ class Hosts:
         try:
             yield
             self.check()
-        except BaseException as error:
-            signalled = isinstance(error, KeyboardInterrupt | SystemExit)
-            self._post("stopped", f"host {self.rank}: {farewell if signalled else error}")
-            if signalled:
-                print(farewell, file=sys.stderr)
+        except (KeyboardInterrupt, SystemExit):
+            print(farewell, file=sys.stderr)
             raise
         finally:
             for number, handler in previous.items():

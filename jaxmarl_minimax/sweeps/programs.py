@@ -11,7 +11,7 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
 
 from jaxmarl_minimax.learners.schedules import Clock
-from jaxmarl_minimax.sweeps.group import Group, Rows, stacked_shapes
+from jaxmarl_minimax.sweeps.group import Group, Shared, stacked_shapes
 from jaxmarl_minimax.sweeps.job import Job
 from jaxmarl_minimax.sweeps.plan import Plan
 
@@ -19,7 +19,9 @@ BY_ROW = jax.P("rows")
 
 
 class Programs(NamedTuple):
-    """All but `prepare` take `Rows`, a pytree of `[row, seed, ...]`, and a tuple of the rest."""
+    """`prepare` takes a job. The others take what all rows share, what varies as `[row, ...]`,
+    seeds or runs as `[row, seed, ...]`, and a tuple of any further arguments.
+    """
 
     prepare: Callable[..., Any]
     init: Callable[..., Any]
@@ -44,7 +46,7 @@ def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Pr
         (_evaluate, plan.together, runs, ()),
         (_policies, plan.rows, runs, ()),
     ]:
-        lowered = _mapped(method, together, mesh).lower(rows, items, rest)
+        lowered = _mapped(method, together, mesh).lower(*rows, items, rest)
         futures.append(pool.submit(lowered.compile, options))
     return Programs(*(future.result() for future in futures))
 
@@ -69,25 +71,23 @@ def _policies(job: Job, context: Any, run: Any) -> dict[str, Array]:
 def _mapped(method: Callable[..., Any], together: int, mesh: Mesh) -> Any:
     """`method` for every seed of every row, with `together` rows at a time on each device."""
 
-    def on_device(rows: Rows, items: Any, rest: tuple[Any, ...]) -> Any:
+    def program(shared: Shared, varied: list[Any], items: Any, rest: tuple[Any, ...]) -> Any:
         def on_row(row: tuple[list[Any], Any]) -> Any:
-            job, context = rows.join(row[0])
+            job, context = shared.join(row[0])
             return jax.vmap(lambda item: method(job, context, item, *rest))(row[1])
 
         if together == len(jax.tree.leaves(items)[0]):
-            return jax.vmap(on_row)((rows.varied, items))
-        return lax.map(on_row, (rows.varied, items), batch_size=together)
-
-    def program(rows: Rows, items: Any, rest: tuple[Any, ...]) -> Any:
-        if mesh.size == 1:
-            return on_device(rows, items, rest)
-        specs = Rows(jax.P(), BY_ROW, rows.structure), BY_ROW, jax.P()  # type: ignore[arg-type]
-        # Devices never talk to each other, so a job need not say what varies between them.
-        on_all = jax.shard_map(
-            on_device, mesh=mesh, in_specs=specs, out_specs=BY_ROW, check_vma=False
-        )
-        return on_all(rows, items, rest)
+            return jax.vmap(on_row)((varied, items))
+        return lax.map(on_row, (varied, items), batch_size=together)
 
     program.__name__ = method.__name__
-    donated = "items" if method in (_advance, _evaluate) else None
-    return jax.jit(program, donate_argnames=donated, out_shardings=NamedSharding(mesh, BY_ROW))
+    specs = jax.P(), BY_ROW, BY_ROW, jax.P()
+    # Devices never talk to each other, so a job need not say what varies between them.
+    sharded = jax.shard_map(program, mesh=mesh, in_specs=specs, out_specs=BY_ROW, check_vma=False)
+    return jax.jit(
+        sharded if mesh.size > 1 else program,
+        in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
+        out_shardings=NamedSharding(mesh, BY_ROW),
+        donate_argnums=2 if method in (_advance, _evaluate) else None,
+        keep_unused=True,
+    )

@@ -1,5 +1,6 @@
 """Refusing a sweep that cannot fit, before it has cost anything."""
 
+import contextlib
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,16 +12,24 @@ from jaxmarl_minimax.sweeps.group import Group, size_in_bytes
 from jaxmarl_minimax.sweeps.plan import Hardware, Plan
 
 _LARGEST_VARIABLE = 2**31 - 4  # in bytes, in the netCDF that SciPy writes
-_COPIES_TO_SAVE = 2  # of the curves, besides the result's own
+_COPIES_WHILE_SAVING = 3  # of the curves
 _FEWER = "ask for fewer seeds, points or grid values"
-_CGROUPS = Path("/sys/fs/cgroup")
+_GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def check_results(curves: Shapes, policies: Shapes, *, saved: bool) -> None:
-    needed = size_in_bytes((curves, policies)) + saved * _COPIES_TO_SAVE * size_in_bytes(curves)
-    _check("the results", needed, "memory", free_memory(), _FEWER)
-    for name, shape in curves.items() if saved else ():
+def check_results(*shapes: Shapes) -> None:
+    _check("the results", size_in_bytes(shapes), "memory", free_memory(), _FEWER)
+
+
+def check_saving(folder: Path, curves: Shapes, policies: Shapes) -> None:
+    check_results(policies, *[curves] * _COPIES_WHILE_SAVING)
+    for name, shape in curves.items():
         _check(f"the {name} curves", size_in_bytes(shape), "netCDF", _LARGEST_VARIABLE, _FEWER)
+    # Finished batches are kept until the results have been written beside them.
+    kept = sum(path.stat().st_size for path in folder.glob("*/batch-*.npz"))
+    free = shutil.disk_usage(next(x for x in (folder, *folder.parents) if x.exists())).free
+    needed = 2 * size_in_bytes((curves, policies)) - kept
+    _check("the results", needed, f"disk at {folder}", free, f"make room, or {_FEWER}")
 
 
 def check_batches(groups: Sequence[Group], plans: Sequence[Plan], hardware: Hardware) -> None:
@@ -32,33 +41,27 @@ def check_batches(groups: Sequence[Group], plans: Sequence[Plan], hardware: Hard
         _check(f"batches of {plan.batch_size:,} runs", needed, "memory", available, advice)
 
 
-def check_disk(folder: Path, curves: Shapes, policies: Shapes) -> None:
-    """Finished batches are kept until the results have been written beside them."""
-    kept = sum(path.stat().st_size for path in folder.rglob("*.npz"))
-    needed, free = 2 * size_in_bytes((curves, policies)) - kept, shutil.disk_usage(folder).free
-    _check("the results", needed, f"disk in {folder}", free, f"make room, or {_FEWER}")
-
-
 def free_memory() -> int:
     return min([psutil.virtual_memory().available, *_control_group_room()])
 
 
 def _control_group_room() -> Iterator[int]:
     """Containers and SLURM jobs have limits of their own, which psutil does not see."""
-    membership = Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         own = Path(line.split(":", 2)[-1].lstrip("/"))
         for group in (own, *own.parents):
             for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
-                if (path := _CGROUPS / file).exists() and (
-                    limit := path.read_text().strip()
-                ).isdigit():
-                    yield int(limit) - psutil.Process().memory_info().rss
+                with contextlib.suppress(OSError, ValueError):  # it is absent, or says "max"
+                    yield int((_GROUPS / file).read_text()) - psutil.Process().memory_info().rss
 
 
 def _check(what: str, needed: int, where: str, available: int, advice: str) -> None:
     if needed > available:
         raise ValueError(
-            f"{what} need {needed / 1e9:,.2f} GB of {where}, and there is room for"
-            f" {available / 1e9:,.2f} GB; {advice}"
+            f"{what} need {_spell(needed)} of {where}, and there is room for {_spell(available)};"
+            f" {advice}"
         )
+
+
+def _spell(size: int) -> str:
+    return f"{size / 1e9:,.2f} GB" if size >= 1e8 else f"{size / 1e6:.2f} MB"

@@ -14,7 +14,7 @@ from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Float, Int
 
 from jaxmarl_minimax.learners.schedules import Clock
-from jaxmarl_minimax.sweeps.group import Group, Rows, stacked_shapes
+from jaxmarl_minimax.sweeps.group import Group, stacked_shapes
 from jaxmarl_minimax.sweeps.plan import Plan
 from jaxmarl_minimax.sweeps.programs import BY_ROW, Programs
 
@@ -108,8 +108,7 @@ class Pack:
         # A spare device repeats the last batch, so that one program serves every pack.
         padded = self.numbers + self.numbers[-1:] * (runner.mesh.size - len(batches))
         points, seeds = _joined([task.places(number) for number in padded])
-        varied = jax.device_put(task.group.varied(points), by_row)
-        self._rows = Rows(runner.shared, varied, task.group.structure)
+        self._rows = runner.shared, jax.device_put(task.group.varied(points), by_row)
 
         begun = [batch for number in padded if (batch := batches[number]) is not None]
         self.seconds = np.zeros(2)
@@ -135,12 +134,12 @@ class Pack:
         point = 0 if self._runs is None else int(np.searchsorted(stops, self.step, "right"))
         with training.running():
             if self._runs is None:
-                self._runs = jax.block_until_ready(programs.init(self._rows, self._seeds, ()))
+                self._runs = jax.block_until_ready(programs.init(*self._rows, self._seeds, ()))
             if self.step < stops[point]:
                 self._advance(min(self._runner.pace.stride, int(stops[point]) - self.step))
         if self.step == stops[point]:
             with evaluating.running():
-                self._runs, metrics = programs.evaluate(self._rows, self._runs, ())
+                self._runs, metrics = programs.evaluate(*self._rows, self._runs, ())
                 for name, values in metrics.items():
                     self._curves[name][:, :, point] = values
         return np.array([training.seconds, evaluating.seconds])
@@ -149,7 +148,7 @@ class Pack:
         """Copy the batches to the host, one at a time."""
         runner, kept = self._runner, self._runs
         if self.finished:
-            kept = runner.programs.policies(self._rows, kept, ())
+            kept = runner.programs.policies(*self._rows, kept, ())
         rows, seconds = runner.task.plan.rows, self.seconds / len(self.numbers)
         for i, number in enumerate(self.numbers):
             curves = {name: x[i * rows : (i + 1) * rows] for name, x in self._curves.items()}
@@ -160,7 +159,7 @@ class Pack:
         runner, stop = self._runner, np.int32(self.step + steps)
         clock = Clock(np.int32(self.step), runner.task.stops[-1])
         with (call := Stopwatch()).running():
-            self._runs = runner.programs.advance(self._rows, self._runs, (clock, stop))
+            self._runs = runner.programs.advance(*self._rows, self._runs, (clock, stop))
             jax.block_until_ready(self._runs)
         runner.pace.note(steps, call.seconds)
         self.step += steps

@@ -40,7 +40,7 @@ class Workers:
             size = runner.mesh.size
             packs += [(runner, numbers[i : i + size]) for i in range(0, len(numbers), size)]
         self.progress.begin(sum(len(numbers) * int(task.stops[-1]) for task, numbers in waiting))
-        queue, x64 = iter(packs), jax.config.jax_enable_x64
+        queue, x64 = iter(packs), jax.enable_x64.value
 
         def work() -> None:
             self._busy.add(threading.get_ident())

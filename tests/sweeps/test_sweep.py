@@ -2,13 +2,16 @@ import functools
 import json
 
 import chex
+import hypothesis
+import hypothesis.strategies as st
 import jax
 import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
-from jaxmarl_minimax.sweeps import plan
+from jaxmarl_minimax.sweeps import plan, room
+from tests.sweeps.walk import Walk, by_hand
 
 sweep = functools.partial(jm.sweep, progress=False)
 
@@ -32,9 +35,8 @@ def test_seed_k_is_train_with_key_k(experiment, result):
     assert result.timings.updates == 5 * 2000 * 2
 
 
-@pytest.mark.parametrize("batch_size", [1, 2])
-def test_a_seed_does_not_depend_on_its_batch(experiment, result, batch_size):
-    some = sweep(experiment, [4, 0, 2], 2000, batch_size=batch_size)
+def test_a_seed_does_not_depend_on_its_batch(experiment, result):
+    some = sweep(experiment, [4, 0, 2], 2000, batch_size=2)
     np.testing.assert_allclose(some.policies["col"], result.policies["col"][[4, 0, 2]], atol=1e-6)
     assert some.metrics.seed.values.tolist() == [4, 0, 2]
 
@@ -75,6 +77,7 @@ def test_results_are_stored_whole_and_found_again(experiment, result, tmp_path):
         chex.assert_trees_all_equal(loaded.policies, result.policies)
         assert (loaded.settings, loaded.timings) == (stored.settings, stored.timings)
 
+    assert not (tmp_path / "unfinished").exists()
     (tmp_path / "run.json").unlink()
     with pytest.raises(FileNotFoundError, match="no finished sweep"):
         jm.load(tmp_path)
@@ -101,3 +104,53 @@ def test_other_results_are_never_overwritten(experiment, tmp_path):
         with pytest.raises(FileExistsError, match=message):
             sweep(changed, seeds, 2000, out=out)
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+
+
+@hypothesis.given(*(st.integers(1, most) for most in (9, 200, 60, 60, 9)))
+def test_a_plan_covers_every_run_within_its_limits(points, seeds, trained, evaluated, workers):
+    evaluated = min(evaluated, trained)
+    chosen = plan.divide(points, seeds, trained, evaluated, workers)
+    covered = np.zeros((points, seeds), bool)
+    for batch in range(chosen.batches):
+        rows, columns = chosen.places(batch)
+        covered[rows[:, None], columns] = True
+    assert covered.all()
+    assert chosen.batch_size <= trained
+    assert chosen.together * chosen.width <= evaluated
+    assert chosen.rows % chosen.together == 0
+
+
+@pytest.mark.parametrize("batch_size", [1, 3, 8])
+def test_any_job_gets_the_same_streams_in_any_batch(batch_size):
+    grid = {"drift": [0.0, 1.0, 2.0]}
+    result = sweep(Walk(), [7, 0, 3, 5], 50, grid=grid, batch_size=batch_size)
+    expected = [[by_hand(seed, 50, drift) for seed in (7, 0, 3, 5)] for drift in grid["drift"]]
+    np.testing.assert_array_equal(result.policies["params/position"][..., 0], expected)
+
+
+def test_only_the_last_point_and_the_policies_make_a_seed_non_finite():
+    result = sweep(Walk(), 4, 50, grid={"drift": [0.0, np.inf]})
+    assert result.metrics.speed.isel(step=0).isnull().all()
+    assert result.finite.values.tolist() == [[True] * 4, [False] * 4]
+
+
+def test_what_cannot_fit_is_refused_with_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "free_memory", lambda: 10**9)
+    with pytest.raises(ValueError, match=r"need 2.00 GB of memory.* 1.00 GB; ask for fewer seeds"):
+        sweep(Walk(), 10**7, 100, points=24)
+    with pytest.raises(ValueError, match="smaller batch size"):
+        sweep(Walk(memory=10**6), 1000, 100, batch_size=1000)
+    monkeypatch.setattr(room, "free_memory", lambda: 10**12)
+    with pytest.raises(ValueError, match="GB of netCDF"):
+        sweep(Walk(), 10**4, 10**5, points=10**5, out=tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_containers_limit_counts(tmp_path, monkeypatch):
+    (tmp_path / "job/step").mkdir(parents=True)
+    (tmp_path / "job/step/memory.max").write_text("max\n")
+    (tmp_path / "job/memory.max").write_text("1000\n")
+    (tmp_path / "cgroup").write_text("0::/job/step\n")
+    monkeypatch.setattr(room, "_GROUPS", tmp_path)
+    monkeypatch.setattr(room, "_MEMBERSHIP", tmp_path / "cgroup")
+    assert room.free_memory() < 1000
