@@ -1,19 +1,20 @@
 """What an unfinished sweep keeps: its plan, its finished batches, and those still in training."""
 
+import contextlib
 import dataclasses
 import json
 import shutil
 import sys
 import threading
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 
-from jaxmarl_minimax.sweeps.files import reading, whole_or_nothing, writing
+from jaxmarl_minimax.sweeps.files import read_arrays, reading, whole_or_nothing, writing
 from jaxmarl_minimax.sweeps.plan import Plan
 from jaxmarl_minimax.sweeps.runner import Batch, Task
 
@@ -39,48 +40,32 @@ class Checkpoints:
 
     def finish(self, number: int, batch: Batch) -> None:
         with whole_or_nothing(self._finished(number)) as draft:
-            np.savez(draft, *jax.tree.leaves(batch), allow_pickle=False)
+            _write(draft, batch)
         shutil.rmtree(self._unfinished(number), ignore_errors=True)
 
     def finished(self, task: Task, number: int) -> Batch | None:
         """None if the batch has yet to be run, or must be run again."""
-        if not (path := self._finished(number)).exists():
-            return None
-        try:
-            with reading(path), path.open("rb") as file, np.load(file) as archive:
-                return _as_batch(list(archive.values()), task.batch_shapes(finished=True))
-        except ValueError as error:
-            print(f"warning: running a batch again: {error}", file=sys.stderr)
-            return None
+        if (path := self._finished(number)).exists():
+            with _warning("running a batch again"), reading(path):
+                return _read(path, task.batch_shapes(finished=True))
+        return None
 
     def save(self, number: int, batch: Batch) -> None:
-        folder, leaves = self._unfinished(number), jax.tree.leaves(batch)
+        folder = self._unfinished(number)
         if (path := folder / str(batch.step)).exists():
             return
-        # As bytes, arrays of any type go through. Orbax refuses empty ones, and checks none.
-        arrays = {str(i): _bytes(leaf) for i, leaf in enumerate(leaves) if leaf.size}
+        _tidy(folder)
         with _ORBAX, writing(path):
-            _checkpointer().save(path.absolute(), arrays | {"checksum": _checksum(leaves)})
-        for stale in set(folder.iterdir()) - set(_newest_first(folder)[:_KEPT]):
-            shutil.rmtree(stale, ignore_errors=True)
+            _checkpointer().save(path.absolute(), args=_BatchArgs(batch))
+        _tidy(folder)
 
     def restore(self, task: Task, number: int) -> Batch | None:
         """The newest checkpoint of a batch that is whole, if any is."""
-        shapes = task.batch_shapes(finished=False)
+        shapes = _BatchArgs(task.batch_shapes(finished=False))
         for path in _newest_first(self._unfinished(number)):
-            try:
-                with _ORBAX, reading(path):
-                    arrays = _checkpointer().restore(path.absolute())
-                    leaves = [
-                        np.frombuffer(arrays.get(str(i), b""), x.dtype).reshape(x.shape)
-                        for i, x in enumerate(jax.tree.leaves(shapes))
-                    ]
-                    if _checksum(leaves) != arrays["checksum"]:
-                        raise ValueError("its checksum is wrong")
-                    return _as_batch(leaves, shapes)
-            except ValueError as error:
-                print(f"warning: going back before a checkpoint: {error}", file=sys.stderr)
-                shutil.rmtree(path, ignore_errors=True)
+            with _warning("going back before a checkpoint"), _ORBAX, reading(path):
+                return _checkpointer().restore(path.absolute(), args=shapes)
+            shutil.rmtree(path, ignore_errors=True)
         return None
 
     def _finished(self, number: int) -> Path:
@@ -90,13 +75,41 @@ class Checkpoints:
         return self.folder / f"batch-{number}"
 
 
-def _checkpointer() -> Any:
-    import orbax.checkpoint as ocp  # most sweeps end before they need it
+class _BatchHandler(ocp.CheckpointHandler):
+    """Orbax's own handler writes NumPy arrays on host 0 alone, and reads damaged ones unawares."""
 
+    def save(self, directory: Any, args: "_BatchArgs") -> None:
+        _write(Path(directory, "batch.npz"), args.batch)
+
+    def restore(self, directory: Any, args: "_BatchArgs") -> Batch:
+        return _read(Path(directory, "batch.npz"), args.batch)
+
+
+@ocp.args.register_with_handler(_BatchHandler, for_save=True, for_restore=True)
+@dataclasses.dataclass
+class _BatchArgs(ocp.args.CheckpointArgs):
+    batch: Batch
+
+
+def _checkpointer() -> ocp.Checkpointer:
     # Each host saves its own batches, whenever it likes.
     alone = ocp.options.MultiprocessingOptions(jax.process_index(), {jax.process_index()})
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    return ocp.Checkpointer(_BatchHandler(), multiprocessing_options=alone)
+
+
+def _write(path: Path, batch: Batch) -> None:
+    np.savez(path, *jax.tree.leaves(batch), allow_pickle=False)
+
+
+def _read(path: Path, shapes: Batch) -> Batch:
+    """The archive has a checksum for each array, which reading it tests."""
+    expected, structure = jax.tree.flatten(shapes)
+    leaves = list(read_arrays(path).values())
+    if [x.shape for x in leaves] != [x.shape for x in expected]:
+        raise ValueError("its arrays do not fit this sweep")
+    # NumPy stores a type such as bfloat16 as plain bytes.
+    typed = [x.view(like.dtype) for x, like in zip(leaves, expected, strict=True)]
+    return jax.tree.unflatten(structure, typed)
 
 
 def _newest_first(folder: Path) -> list[Path]:
@@ -105,16 +118,15 @@ def _newest_first(folder: Path) -> list[Path]:
     return sorted(complete, key=lambda path: -int(path.name))
 
 
-def _as_batch(leaves: Sequence[np.ndarray], shapes: Batch) -> Batch:
-    expected, structure = jax.tree.flatten(shapes)
-    if [(x.shape, x.dtype) for x in leaves] != [(x.shape, x.dtype) for x in expected]:
-        raise ValueError("its arrays do not fit this sweep")
-    return jax.tree.unflatten(structure, leaves)
+def _tidy(folder: Path) -> None:
+    """Remove old checkpoints, and whatever a save that was cut short has left."""
+    for path in set(folder.glob("*")) - set(_newest_first(folder)[:_KEPT]):
+        shutil.rmtree(path, ignore_errors=True)
 
 
-def _bytes(array: np.ndarray) -> np.ndarray:
-    return array.ravel().view(np.uint8)
-
-
-def _checksum(leaves: Sequence[np.ndarray]) -> int:
-    return zlib.crc32(str([zlib.crc32(_bytes(leaf).data) for leaf in leaves]).encode())
+@contextlib.contextmanager
+def _warning(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        print(f"warning: {remedy}: {error}", file=sys.stderr)

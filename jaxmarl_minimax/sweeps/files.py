@@ -6,6 +6,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 DRAFT = ".draft-"
 
 
@@ -14,15 +16,16 @@ def reading(path: Path) -> Iterator[Path]:
     try:
         yield path
     except Exception as error:
-        raise ValueError(f"cannot read {path}: {type(error).__name__}: {_line(error)}") from error
+        reason = " ".join(str(error).split())
+        raise ValueError(f"cannot read {path}: {type(error).__name__}: {reason}") from error
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[Path]:
     try:
         yield path
-    except (OSError, ValueError) as error:  # Orbax reports a full disk as a ValueError
-        raise OSError(f"cannot write {path}: {_line(error)}") from error
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @contextlib.contextmanager
@@ -39,6 +42,6 @@ def whole_or_nothing(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
-def _line(error: Exception) -> str:
-    """Without the source locations that TensorStore appends."""
-    return " ".join(str(error).partition(" [source locations")[0].split())
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file, np.load(file) as archive:
+        return dict(archive)

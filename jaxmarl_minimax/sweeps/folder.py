@@ -13,7 +13,7 @@ import numpy as np
 import xarray
 
 from jaxmarl_minimax.sweeps.description import Description
-from jaxmarl_minimax.sweeps.files import DRAFT, reading, whole_or_nothing
+from jaxmarl_minimax.sweeps.files import DRAFT, read_arrays, reading, whole_or_nothing
 from jaxmarl_minimax.sweeps.result import Result, Timings
 
 FORMAT = 1
@@ -71,11 +71,13 @@ def load(folder: str | os.PathLike[str]) -> Result:
         why = "run the same sweep again to finish it" if begun else f"it has no {_RUN}"
         raise FileNotFoundError(f"{folder} holds no finished sweep: {why}")
     description = _read_description(folder)
-    description.arrays.update(_read_arrays(folder / _ARRAYS))
+    with reading(folder / _ARRAYS) as path:
+        description.arrays.update(read_arrays(path))
     with reading(folder / _METRICS) as path:
         metrics = xarray.load_dataset(path, engine="scipy")
         metrics, finite = metrics.drop_vars("finite"), metrics["finite"]
-    policies = _read_arrays(folder / _POLICIES)
+    with reading(folder / _POLICIES) as path:
+        policies = read_arrays(path)
     with reading(folder / _RUN) as path:
         run = json.loads(path.read_bytes())
         timings = Timings(**run["timings"])
@@ -121,11 +123,6 @@ def _read_description(folder: Path) -> Description:
         if stored["format"] != FORMAT:
             raise ValueError(f"it has format {stored['format']}, and this version reads {FORMAT}")
         return Description(dict(stored["sweep"]), dict(stored["shared"]), list(stored["varied"]))
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with reading(path), path.open("rb") as file, np.load(file) as archive:
-        return dict(archive)
 
 
 def _write_json(path: Path, contents: dict[str, Any]) -> None:

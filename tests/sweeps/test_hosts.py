@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 import jax
+import numpy as np
 import psutil
 import pytest
 
 import jaxmarl_minimax as jm
 from scripts.check_resuming import contents
-from tests.sweeps.walk import Walk
 
 PENNIES = "matching-pennies --seeds 7 --steps 300 --set learner.exploration=0.2,1 --json"
 ROOT = Path(__file__).parents[2]
@@ -81,8 +81,9 @@ def test_hosts_keep_to_loopback_and_stop_together(launch, coordinator, tmp_path)
     errors = [host.communicate(timeout=60)[1] for host in hosts]
     assert "host 1 stopped" in errors[0]
     assert (hosts[1].returncode, errors[1].count("\n")) == (143, 1), errors
-    with pytest.raises(FileExistsError, match="different drift"):
-        jm.sweep(Walk(drift=1.0), 5, 2**31 - 1, points=1, out=tmp_path)
+    for batch in range(3):
+        *_, newest = sorted(tmp_path.glob(f"unfinished/batch-{batch}/*"), key=lambda x: int(x.name))
+        assert np.load(newest / "batch.npz")["arr_0"] == int(newest.name)
 
 
 def test_slurms_variables_are_read_only_when_asked(monkeypatch):

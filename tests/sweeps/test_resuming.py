@@ -1,12 +1,11 @@
 import functools
 import os
 import resource
-import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import orbax.checkpoint as ocp
+import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
@@ -15,7 +14,7 @@ from jaxmarl_minimax.sweeps.hosts import Hosts
 from jaxmarl_minimax.sweeps.runner import Pace, Pack
 from scripts import check_resuming
 from scripts.check_resuming import contents
-from tests.sweeps.walk import Walk
+from tests.sweeps.walk import Walk, by_hand
 
 sweep = functools.partial(jm.sweep, Walk(), 4, 100, points=6, batch_size=2, progress=False)
 
@@ -70,19 +69,22 @@ def test_a_sweep_carries_on_by_its_first_plan(crashed, strides, unbroken, monkey
 
 
 def cut_off(path):
-    for file in path.rglob("d/*"):
-        file.write_bytes(file.read_bytes()[:20])
+    os.truncate(path / "batch.npz", 500)
 
 
-def swap_in_other_contents(path):
-    """A checkpoint that Orbax finds nothing wrong with."""
-    arrays = ocp.PyTreeCheckpointer().restore(path)
-    arrays["2"][-1] ^= 1
-    shutil.rmtree(path)
-    ocp.PyTreeCheckpointer().save(path, arrays)
+def flip_a_bit(path):
+    position = np.float32(by_hand(3, 60)).tobytes()
+    stored = (path / "batch.npz").read_bytes()
+    assert position in stored
+    (path / "batch.npz").write_bytes(stored.replace(position, b"\1" + position[1:]))
 
 
-@pytest.mark.parametrize("damage", [cut_off, swap_in_other_contents])
+def empty(path):
+    for file in path.iterdir():
+        file.unlink()
+
+
+@pytest.mark.parametrize("damage", [cut_off, flip_a_bit, empty])
 def test_a_damaged_checkpoint_falls_back_to_the_last(crashed, strides, unbroken, damage, capsys):
     damage(crashed / "unfinished/batch-1/60")
     assert contents(sweep(out=crashed)) == unbroken
@@ -99,7 +101,7 @@ def test_a_damaged_finished_batch_is_run_again(crashed, strides, unbroken):
 @pytest.mark.parametrize("seconds", [0, 60])
 def test_a_full_disk_is_named_and_loses_nothing(crashed, strides, unbroken, seconds):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
         with pytest.raises(OSError, match=r"cannot write .*batch-1.*File too large"):
             sweep(out=crashed, checkpoint_seconds=seconds)
