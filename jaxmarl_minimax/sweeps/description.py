@@ -46,11 +46,11 @@ class Description:
         )
 
     def differences(self, other: Self) -> list[str]:
-        """The paths of the settings that differ."""
+        """The paths of the settings that differ. Equal games are equal whatever their recipes."""
         paths = differences(self.sweep, other.sweep)
         for mine, theirs in zip(self.varied, other.varied, strict=False):
             paths += differences(self.shared | mine, other.shared | theirs)
-        return list(dict.fromkeys(paths))
+        return [path for path in dict.fromkeys(paths) if "recipe" not in path.split(".")]
 
 
 def describe(settings: Any, path: str = "") -> Entries:

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.pytree import assign
 from jaxmarl_minimax.sweeps.description import ROOT, Description, describe, differences, join
 from jaxmarl_minimax.sweeps.settings import fields_of
 
-_HOMES = "[!_]*.py", "envs/**/[!_]*.py", "learners/**/[!_]*.py"
+_HOMES = "experiment.py", "envs/**/[!_]*.py", "learners/**/[!_]*.py"
 
 
 def rebuild(description: Description, point: int, part: str, given: Mapping[str, Any]) -> Any:
@@ -49,19 +48,14 @@ def rebuild(description: Description, point: int, part: str, given: Mapping[str,
 
     def record_of(cls: type, path: str) -> Any:
         fields = [x for x in fields_of(cls) if x.init and join(path, x.name) in stored]
-        record = cls(**{x.name: field_at(join(path, x.name), _default(x)) for x in fields})
-        if (recipe := join(path, "recipe")) in stored:
-            assign(record, recipe=field_at(recipe))
-        return record
+        return cls(**{x.name: field_at(join(path, x.name), _default(x)) for x in fields})
 
-    rebuilt = (
-        given[part or ROOT] if (part or ROOT) in given else value_of(stored[part or ROOT], part)
-    )
+    whole = part or ROOT
+    rebuilt = given[whole] if whole in given else value_of(stored[whole], part)
     found = describe(rebuilt, part)
-    if differing := [
-        path for path in differences(found, stored) if path in found and path in stored
-    ]:
-        advice = "; it ran in float64" if description.sweep["precision"] == "float64" else ""
+    if differing := [path for path in differences(found, stored) if path in found.keys() & stored]:
+        in_x64 = description.sweep["precision"] == "float64"
+        advice = "; it ran inside jax.enable_x64(True)" if in_x64 else ""
         raise ValueError(f"{', '.join(differing)}: not what the sweep ran with{advice}")
     return rebuilt
 

@@ -16,7 +16,6 @@ import jaxmarl_minimax as jm
 from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.sweeps.description import Description, describe
 from jaxmarl_minimax.sweeps.rebuild import rebuild
-from jaxmarl_minimax.sweeps.settings import change
 from tests.sweeps.walk import Walk
 
 STORED = Path(__file__).with_name("format-1")
@@ -88,7 +87,6 @@ def test_the_librarys_own_classes_are_rebuilt(soccer):
         for opponent in ("self", "random", [0, 0.1, 0.2, 0.3, 0.4], jm.WolfPHC()):
             experiment = jm.Experiment(game, jm.QLearning(jm.ByVisits(3), 0.3), opponent)
             chex.assert_trees_all_equal(round_trip(experiment), experiment)
-    assert len(change(round_trip(jm.Experiment(soccer), "env"), "rows", 2).reward) == 180
 
 
 def test_a_users_own_code_has_to_be_given(soccer):
