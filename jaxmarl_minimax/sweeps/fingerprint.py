@@ -1,5 +1,6 @@
 """Digests that are the same in every process, for arrays and for code."""
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -28,14 +29,19 @@ def digest(array: Any) -> str:
     return hashed.hexdigest()[:16]
 
 
-def fingerprint(value: Any, within: tuple[int, ...] = ()) -> str:
+def fingerprint(value: Any) -> str:
     """Of anything. For a function: its code, defaults, closure and the globals that it uses."""
-    if id(value) in within:
-        return "itself"
-    text, parts = _contents(value)
-    prints = [fingerprint(part, (*within, id(value))) for part in parts]
-    prints = sorted(prints) if isinstance(value, Set) else prints
-    return hashlib.sha256(repr((text, prints)).encode()).hexdigest()[:16]
+    seen: dict[int, tuple[Any, str]] = {}  # each value is held, to keep its id
+
+    def visit(value: Any) -> str:
+        if id(value) not in seen:
+            seen[id(value)] = value, "itself"
+            text, parts = _contents(value)
+            prints = sorted(map(visit, parts)) if isinstance(value, Set) else [*map(visit, parts)]
+            seen[id(value)] = value, hashlib.sha256(repr((text, prints)).encode()).hexdigest()[:16]
+        return seen[id(value)][1]
+
+    return visit(value)
 
 
 def _contents(value: Any) -> tuple[str, Any]:
@@ -68,7 +74,7 @@ def _contents(value: Any) -> tuple[str, Any]:
         return "wrapped", [value.__wrapped__]
     if not _is_library(type(value).__module__) and hasattr(value, "__dict__"):
         return "object", [type(value), vars(value)]
-    return value if isinstance(value, str) else re.sub(r" at 0x\w+", "", repr(value)), ()
+    return repr(value) if isinstance(value, str) else re.sub(r" at 0x\w+", "", repr(value)), ()
 
 
 def _function_parts(function: types.FunctionType) -> Iterator[Any]:
@@ -77,9 +83,10 @@ def _function_parts(function: types.FunctionType) -> Iterator[Any]:
     is_own = not _is_library(function.__globals__.get("__name__", ""))
     if is_own or function.__name__ == "<lambda>":
         yield function.__code__
-    if is_own:
+    # An installed package's globals lead to all the rest of it, caches included.
+    if is_own and "-packages" not in function.__code__.co_filename:
         scope = function.__globals__
-        yield {name: scope[name] for name in _names(function.__code__) if name in scope}
+        yield {name: scope[name] for name in _global_names(function.__code__) if name in scope}
 
 
 def _class_parts(cls: type) -> Iterator[Any]:
@@ -90,11 +97,11 @@ def _class_parts(cls: type) -> Iterator[Any]:
                     yield name, inspect.unwrap(member) if inspect.isfunction(member) else member
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _global_names(code: types.CodeType) -> Iterator[str]:
+    yield from (x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from _global_names(constant)
 
 
 def _is_library(module: str) -> bool:

@@ -102,10 +102,11 @@ class Hosts:
 
     @contextlib.contextmanager
     def failing_together(self) -> Iterator[None]:
-        """Tell the other hosts of whatever is raised, so that none waits for this one."""
+        """Whatever is raised stops the other threads and hosts, so that none waits for ever."""
         try:
             yield
         except BaseException as error:
+            self.stop(error)
             why = error if isinstance(error, Exception) else "it was interrupted"
             self._post("stopped", f"host {self.rank} stopped: {why}")
             raise
@@ -132,7 +133,8 @@ class Hosts:
 
     def _post(self, subject: str, note: str) -> None:
         if self.count > 1:
-            self._client.key_value_set(f"{self._topic}/{subject}/{self.rank}", note)
+            key = f"{self._topic}/{subject}/{self.rank}"
+            self._client.key_value_set(key, note, allow_overwrite=True)
 
     def _notes(self, subject: str) -> list[tuple[str, str]]:
         return self._client.key_value_dir_get(f"{self._topic}/{subject}") if self.count > 1 else []

@@ -44,17 +44,13 @@ class Workers:
 
         def work() -> None:
             self._busy.add(threading.get_ident())
-            try:
-                with jax.enable_x64(x64):  # the caller's choice holds only on its own thread
-                    for runner, numbers in queue:
-                        self._resume(runner, numbers)
-            except BaseException as error:
-                self.hosts.stop(error)
-                raise
-            finally:
-                self._busy.discard(threading.get_ident())
+            # The caller's choice of precision holds only on its own thread.
+            with self.hosts.failing_together(), jax.enable_x64(x64):
+                for runner, numbers in queue:
+                    self._resume(runner, numbers)
+            self._busy.remove(threading.get_ident())
 
-        with ThreadPoolExecutor(self.hardware.threads) as pool:
+        with ThreadPoolExecutor(self.hardware.threads) as pool, self.hosts.failing_together():
             futures = [pool.submit(work) for _ in range(self.hardware.threads)]
             while wait(futures, POLL_SECONDS).not_done:
                 self.hosts.listen()

@@ -69,6 +69,11 @@ def test_descriptions_tell_code_apart_and_are_the_same_in_another_process():
     assert other.stdout.decode().strip() == str(mine)
 
 
+def test_a_global_named_like_an_attribute_is_not_a_setting():
+    first, second = (compiled(f"real = {k}\ndef f(x): return x.real") for k in (1, 2))
+    assert describe(first, "f") == describe(second, "f")
+
+
 def test_using_a_module_does_not_change_its_description():
     module = network(nn.relu)()
     before = describe(module)
