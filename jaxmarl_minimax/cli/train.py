@@ -32,7 +32,9 @@ def train(
         int | None, typer.Option(help="The most runs that a core or GPU takes at once.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder for checkpoints and results.")] = None,
-    checkpoint_seconds: Annotated[float, typer.Option(help="How often to save to --out.")] = 60,
+    checkpoint_seconds: Annotated[
+        float | None, typer.Option(help="How often to save to --out.  [default: 60]")
+    ] = None,
     coordinator: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="With several hosts: that of rank 0.")
     ] = None,

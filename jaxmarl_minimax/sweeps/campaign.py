@@ -63,7 +63,7 @@ class Campaign:
     def run(self) -> Result:
         return self._train(self._plans, None)
 
-    def run_in(self, out: Path, checkpoint_seconds: float) -> Result:
+    def run_in(self, out: Path, checkpoint_seconds: float | None) -> Result:
         """Begin, resume or load the sweep in a folder."""
         hosts, leading = self._hosts, self._hosts.rank == 0
         checkpoints = Checkpoints(out / folder.UNFINISHED, checkpoint_seconds)

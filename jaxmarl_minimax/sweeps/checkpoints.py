@@ -27,7 +27,11 @@ class Checkpoints:
     """A batch in training is saved under `folder` every `seconds`."""
 
     folder: Path
-    seconds: float
+    seconds: float | None
+
+    def interval(self, last_save_seconds: float) -> float:
+        """By default a minute, or longer for a batch so large that saving would slow it down."""
+        return max(60, 20 * last_save_seconds) if self.seconds is None else self.seconds
 
     def settle(self, plans: list[Plan], *, leading: bool) -> list[Plan]:
         """The plans to follow. Rounding depends on them, so saved work fixes them."""
@@ -55,9 +59,11 @@ class Checkpoints:
         if (path := folder / str(batch.step)).exists():
             return
         _tidy(folder)
-        with _ORBAX, writing(path):
-            _checkpointer().save(path.absolute(), args=_BatchArgs(batch))
-        _tidy(folder)
+        try:
+            with _ORBAX, writing(path):
+                _checkpointer().save(path.absolute(), args=_BatchArgs(batch))
+        finally:
+            _tidy(folder)
 
     def restore(self, task: Task, number: int) -> Batch | None:
         """The newest checkpoint of a batch that is whole, if any is."""

@@ -23,7 +23,7 @@ class Job(Protocol):
         """The context: whatever all seeds share and is worth computing once."""
 
     def init(self, context: Any, key: Key[Array, ""]) -> Any:
-        """A run before its first step."""
+        """A run before its first step: a pytree of arrays, with any keys held as `key_data`."""
 
     def advance(self, context: Any, run: Any, clock: Clock, stop: Int[Array, ""]) -> Any:
         """The run at step `stop`."""

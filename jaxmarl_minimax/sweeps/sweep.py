@@ -26,7 +26,7 @@ def sweep(
     points: int | Sequence[int] = DEFAULT_POINTS,
     batch_size: int | None = None,
     out: str | os.PathLike[str] | None = None,
-    checkpoint_seconds: float = 60,
+    checkpoint_seconds: float | None = None,
     progress: bool = True,
 ) -> Result:
     """Train many seeds. Seed k is the run that `train(jax.random.key(k), ...)` gives.
@@ -41,7 +41,8 @@ def sweep(
         batch_size: The most runs that a core or GPU takes at once. By default, what suits it.
         out: A folder for checkpoints and results. One that holds this very sweep is resumed, or
             loaded if it has finished. One that holds anything else is refused.
-        checkpoint_seconds: How often a batch in training is saved to `out`.
+        checkpoint_seconds: How often a batch in training is saved to `out`. By default every
+            minute, or less often if saving would take over 5% of the time.
         progress: Whether to show progress on standard error.
 
     Example:
@@ -53,8 +54,10 @@ def sweep(
     """
     check_experiment(experiment)
     stops, chosen = evaluation_steps(steps, points), _seed_numbers(seeds)
-    checks.check_count("batch_size", 1 if batch_size is None else batch_size)
-    checks.check_number("checkpoint_seconds", checkpoint_seconds, 0)
+    if batch_size is not None:
+        checks.check_count("batch_size", batch_size)
+    if checkpoint_seconds is not None:
+        checks.check_number("checkpoint_seconds", checkpoint_seconds, 0)
     with (hosts := Hosts()).failing_together():
         if out is None and hosts.count > 1:
             raise ValueError("a sweep on several hosts needs `out`, a folder that they all share")

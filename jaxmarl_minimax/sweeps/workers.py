@@ -84,12 +84,13 @@ class Workers:
             self._train(runner.task, Pack(runner, by_step.popitem()[1]))
 
     def _train(self, task: Task, pack: Pack) -> None:
-        reported, saved_at = 0, time.monotonic()
+        checkpoints, reported, saved_at, saving = self.checkpoints, 0, time.monotonic(), Stopwatch()
         while not pack.finished:
-            reason, checkpoints = self.hosts.reason, self.checkpoints
-            if checkpoints and (reason or time.monotonic() - saved_at >= checkpoints.seconds):
-                for number, batch in pack.batches() if pack.step else ():
-                    checkpoints.save(number, batch)
+            reason, waited = self.hosts.reason, time.monotonic() - saved_at
+            if checkpoints and (reason or waited >= checkpoints.interval(saving.seconds)):
+                with (saving := Stopwatch()).running():
+                    for number, batch in pack.batches() if pack.step else ():
+                        checkpoints.save(number, batch)
                 saved_at = time.monotonic()
             if reason:
                 raise reason
@@ -99,6 +100,6 @@ class Workers:
             self.progress.advance((pack.step - reported) * len(pack.numbers))
             reported = pack.step
         for number, batch in pack.batches():
-            if self.checkpoints:
-                self.checkpoints.finish(number, batch)
+            if checkpoints:
+                checkpoints.finish(number, batch)
             self.deliver(task, number, batch)

@@ -2,8 +2,11 @@ import functools
 import os
 import resource
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,6 +69,14 @@ def test_a_sweep_carries_on_by_its_first_plan(crashed, strides, unbroken, monkey
     assert contents(sweep(out=crashed, batch_size=1)) == unbroken
     assert strides == [(1, 80), (1, 100)]
     assert "keeps the batch size" in capsys.readouterr().err
+
+
+def test_two_devices_take_up_batches_at_different_steps(crashed, unbroken):
+    (crashed / "unfinished/batch-0.npz").unlink()
+    code = f"from tests.sweeps.test_resuming import sweep; sweep(out={str(crashed)!r})"
+    env = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", code], env=env, cwd=Path(__file__).parents[2], check=True)
+    assert contents(jm.load(crashed)) == unbroken
 
 
 def cut_off(path):
