@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import shutil
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,6 @@ FORMAT = 1
 UNFINISHED = "unfinished"
 _SETTINGS, _ARRAYS, _LOCK = "settings.json", "settings.npz", ".lock"
 _METRICS, _POLICIES, _RUN = "metrics.nc", "policies.npz", "run.json"
-_MOST_NAMED = 12
 
 
 def is_finished(folder: Path) -> bool:
@@ -94,9 +94,7 @@ def _check_belongs(folder: Path, description: Description) -> None:
                 f"{folder} already holds other files; choose an empty or new folder"
             )
     elif differing := description.differences(_read_description(folder)):
-        named = ", ".join(differing[:_MOST_NAMED]) + (
-            " and more" if differing[_MOST_NAMED:] else ""
-        )
+        named = textwrap.shorten(", ".join(differing), 400, placeholder=" and more")
         raise FileExistsError(
             f"{folder} belongs to a sweep with different {named}; choose an empty or new folder"
         )
