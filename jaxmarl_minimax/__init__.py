@@ -28,6 +28,8 @@ _HOMES = {
     "challenge": "challenger",
     "check_env": "conformance",
     "check_learner": "conformance",
+    "compare": "sweeps.statistics",
+    "connect": "sweeps.hosts",
     "evaluate": "loops.episodes",
     "exploitability": "solvers.response",
     "from_jaxmarl": "interop.adapters",
@@ -40,6 +42,7 @@ _HOMES = {
     "solve_game": "solvers.shapley",
     "solve_matrix": "solvers.matrix",
     "static": "pytree",
+    "summarize": "sweeps.statistics",
     "sweep": "sweeps.sweep",
     "to_jaxmarl": "interop.adapters",
     "to_pettingzoo": "interop.adapters",
@@ -86,7 +89,10 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.solvers.response import exploitability as exploitability
     from jaxmarl_minimax.solvers.shapley import solve_game as solve_game
     from jaxmarl_minimax.sweeps.folder import load as load
+    from jaxmarl_minimax.sweeps.hosts import connect as connect
     from jaxmarl_minimax.sweeps.result import Result as Result
+    from jaxmarl_minimax.sweeps.statistics import compare as compare
+    from jaxmarl_minimax.sweeps.statistics import summarize as summarize
     from jaxmarl_minimax.sweeps.sweep import sweep as sweep
     from jaxmarl_minimax.training import train as train
 

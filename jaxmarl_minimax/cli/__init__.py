@@ -10,6 +10,7 @@ from jaxmarl_minimax.cli.catalogue import catalogue
 from jaxmarl_minimax.cli.demo import demo
 from jaxmarl_minimax.cli.littman import littman
 from jaxmarl_minimax.cli.output import plain
+from jaxmarl_minimax.cli.plot import plot
 from jaxmarl_minimax.cli.solve import solve
 from jaxmarl_minimax.cli.train import train
 from jaxmarl_minimax.interop.extras import MissingExtraError
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, solve, train, littman):
+for command in (demo, solve, train, plot, littman):
     app.command()(command)
 app.command("list")(catalogue)
 
