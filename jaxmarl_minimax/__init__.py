@@ -35,7 +35,7 @@ _HOMES = {
     "from_jaxmarl": "interop.adapters",
     "frozen": "pytree",
     "load": "sweeps.folder",
-    "make": "envs.catalogue",
+    "make": "catalogue",
     "match": "solvers.match",
     "preset": "presets",
     "save_game": "interop.npz",
@@ -52,10 +52,10 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from jaxmarl_minimax.catalogue import make as make
     from jaxmarl_minimax.challenger import challenge as challenge
     from jaxmarl_minimax.conformance import check_env as check_env
     from jaxmarl_minimax.conformance import check_learner as check_learner
-    from jaxmarl_minimax.envs.catalogue import make as make
     from jaxmarl_minimax.envs.markov_game import MarkovGame as MarkovGame
     from jaxmarl_minimax.envs.protocols import Step as Step
     from jaxmarl_minimax.envs.protocols import SwarmEnv as SwarmEnv

@@ -75,7 +75,8 @@ def check_learner(learner: Any) -> None:
     seat, key, clock = Seat.pair(game)[0], jax.random.key(0), Clock(jnp.int32(0), jnp.int32(1))
     with _naming("init"):
         tables = jax.jit(type(learner).init)(learner, key, seat)
-    played = Transition(*jnp.zeros(3, jnp.int32), game.discount, game.discount, jnp.int32(1))
+    zero = jnp.int32(0)
+    played = Transition(zero, zero, zero, game.discount, game.discount, zero)
     with _naming("update"), jax.enable_x64(True):
         updated = jax.eval_shape(learner.update, tables, seat, played, clock)
     _check_alike("update", tables, updated, "Training traces it with 64-bit types on")
@@ -156,7 +157,7 @@ def _check_step(step: Any, states: Any, agents: tuple[int, ...]) -> None:
 
 
 def _check_alike(method: str, before: Any, after: Any, hint: str) -> None:
-    if jax.tree.structure(before) != jax.tree.structure(after):
+    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
         raise ValueError(f"{method} must return the same structure of pytree that it was given")
     for (name, old), new in zip(by_path(before).items(), jax.tree.leaves(after), strict=True):
         if (old.shape, old.dtype) != (new.shape, new.dtype):

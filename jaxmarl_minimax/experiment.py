@@ -40,7 +40,7 @@ class Experiment:
         episodes: How many to play for each score, where there is no exact one.
     """
 
-    env: MarkovGame | ZeroSumEnv | SwarmEnv
+    env: Any
     learner: Any
     opponent: Any
     restart: Number | None
@@ -76,14 +76,13 @@ class Experiment:
     @property
     def loop(self) -> Any:
         """The loop that suits these players, which does the work of the methods below."""
-        env: Any = self.env
         if isinstance(self.learner, SharedDQN):
-            return SwarmLoop(env, self.learner, self.episodes)
+            return SwarmLoop(self.env, self.learner, self.episodes)
         players = self.learner, self.learner if self.opponent is None else self.opponent
         restart: Any = self.restart
         if any(isinstance(player, MinimaxDQN) for player in players):
-            return DuelLoop(env, *players, restart, self.episodes)
-        return TabularLoop(env, *players, restart)
+            return DuelLoop(self.env, *players, restart, self.episodes)
+        return TabularLoop(self.env, *players, restart)
 
     @property
     def updates_per_step(self) -> int:
@@ -94,8 +93,9 @@ class Experiment:
         return self.loop.axes
 
     @property
-    def headlines(self) -> tuple[str, ...]:
-        return self.loop.headlines
+    def may_be_nan(self) -> tuple[str, ...]:
+        """Metrics that a sound run may lack, such as a mean over no episodes."""
+        return getattr(self.env, "may_be_nan", ())
 
     def prepare(self) -> Any:
         return self.loop.prepare()
@@ -155,7 +155,9 @@ def _opponent(opponent: Any, env: Any) -> Any:
         raise ValueError("in a game with no tables, opponent must be self, random or a MinimaxDQN")
     if isinstance(opponent, SharedDQN):
         raise ValueError("SharedDQN is for swarms; as an opponent, use MinimaxDQN")
-    if isinstance(opponent, Player):
+    if isinstance(opponent, FixedPlayer):  # made for another game, perhaps
+        opponent = opponent.prob
+    elif isinstance(opponent, Player):
         checks.check_pytree("opponent", opponent)
         return opponent
     policy = as_policy("opponent", opponent, env.col_legal)

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.catalogue import make, options_of
+from jaxmarl_minimax.catalogue import make, options_of
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.pursuit import Pursuit
 from jaxmarl_minimax.experiment import Experiment
@@ -99,12 +99,13 @@ def preset(
     elif options:
         raise ValueError(f"{', '.join(options)} can only be set for a game given by name or file")
 
-    kind = LEARNERS[learner] if learner else type(Experiment(game).learner)
+    env: Any = game
+    kind = LEARNERS[learner] if learner else type(Experiment(env).learner)
     if not isinstance(game, chosen.env):
         raise ValueError(f"the {name} preset is for a {chosen.env.__name__}, which this is not")
     if not issubclass(kind, chosen.family):
         raise ValueError(f"the {name} preset has no settings for {kind.__name__}")
-    return Experiment(game, _player(kind, chosen), opponent, chosen.restart)
+    return Experiment(env, _player(kind, chosen), opponent, chosen.restart)
 
 
 def steps_for(name: str, experiment: Experiment) -> int:

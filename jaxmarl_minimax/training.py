@@ -24,7 +24,7 @@ class Training:
     Attributes:
         step: The steps taken before each point of the learning curves.
         metrics: The curves by name, each with the points as its first axis.
-        policies: What a sweep would keep: `row` and `col` for a Markov game, and a network's weights.
+        policies: What a sweep keeps: `row` and `col` for a Markov game, and a network's weights.
         tables: What the learner has learnt: for Minimax-Q, `q`, `values`, `policy` and `visits`;
             for a network, `params`, `target` and `optimiser`.
         opponent_tables: The same for the opponent, or None if it does not learn.

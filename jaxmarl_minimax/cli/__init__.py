@@ -8,6 +8,7 @@ import typer
 from jaxmarl_minimax.cli.cache import use_compilation_cache
 from jaxmarl_minimax.cli.catalogue import catalogue
 from jaxmarl_minimax.cli.demo import demo
+from jaxmarl_minimax.cli.evaluate import evaluate
 from jaxmarl_minimax.cli.littman import littman
 from jaxmarl_minimax.cli.output import plain
 from jaxmarl_minimax.cli.plot import plot
@@ -16,13 +17,13 @@ from jaxmarl_minimax.cli.train import train
 from jaxmarl_minimax.interop.extras import MissingExtraError
 
 app = typer.Typer(
-    help="Minimax-Q on thousands of seeds, scored against the exact solution.",
+    help="Minimax-Q and a pursuit swarm, on thousands of seeds.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, solve, train, plot, littman):
+for command in (demo, solve, train, evaluate, plot, littman):
     app.command()(command)
 app.command("list")(catalogue)
 

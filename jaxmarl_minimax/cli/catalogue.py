@@ -9,12 +9,12 @@ from jaxmarl_minimax.cli.output import print_json, print_table
 
 def catalogue(json: options.Json = False) -> None:
     """List games, learners and presets."""
-    from jaxmarl_minimax.envs.catalogue import GAMES
+    from jaxmarl_minimax.catalogue import GAMES
     from jaxmarl_minimax.learners.catalogue import LEARNERS
     from jaxmarl_minimax.presets import PRESETS
 
     presets = {
-        name: {**x.learner_settings, **x.matrix_options, "restart": x.restart, "steps": x.steps}
+        name: x.learner_settings | x.options | _given(restart=x.restart, steps=x.steps)
         for name, x in PRESETS.items()
     }
     sections = {
@@ -33,6 +33,10 @@ def catalogue(json: options.Json = False) -> None:
                 for name, settings in entries.items()
             }
         )
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 def _defaults(build: Any) -> dict[str, Any]:

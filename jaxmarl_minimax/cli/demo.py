@@ -18,9 +18,10 @@ def demo(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Train on matching pennies and soccer, and draw the learning curves."""
-    from jaxmarl_minimax.plots.curves import figure
-    from jaxmarl_minimax.plots.demo import draw_pennies, draw_soccer
+    """Train on matching pennies, soccer and the pursuit, and draw what they learn."""
+    from jaxmarl_minimax.plots import animate_pursuit, figure
+    from jaxmarl_minimax.plots.demo import draw_pennies, draw_pursuit, draw_soccer
+    from jaxmarl_minimax.presets import NETWORK_STEPS
 
     folder = _empty_folder(out)
     pennies = jm.sweep(jm.preset("classic", "matching-pennies"), seeds=4096, steps=100, points=101)
@@ -32,19 +33,34 @@ def demo(
         draw_pennies(drawing, pennies)
     with figure(folder / "soccer.png", folder / "soccer.pdf", size=(4.0, 2.7)) as drawing:
         draw_soccer(drawing, soccer)
+    env = jm.make("pursuit")
+    swarm = jm.sweep(jm.Experiment(env), seeds=2, steps=NETWORK_STEPS)
+    with figure(folder / "pursuit.png", folder / "pursuit.pdf", size=(9.0, 2.8)) as drawing:
+        draw_pursuit(drawing, swarm)
+    eight = jm.make("pursuit", path="eight")
+    panels = {
+        "Random": (env, "random"),
+        "Learned": (env, swarm.policy()),
+        "Learned, on a path it never saw": (eight, swarm.policy()),
+    }
+    animate_pursuit(folder / "pursuit.gif", panels)
 
+    chase = {x: float(swarm.final[x].mean(skipna=False)) for x in ("clean", "distance")}
     results = {"Matching pennies": pennies} | {f"Soccer: {k}": v for k, v in soccer.items()}
     scores = {k: float(v.final.exploitability.mean(skipna=False)) for k, v in results.items()}
     if json:
-        print_json({"exploitability": scores, "figures": sorted(map(str, folder.iterdir()))})
+        print_json(
+            {"exploitability": scores, **chase, "figures": sorted(map(str, folder.iterdir()))}
+        )
         return
     rows = {
         label: f"exploitability {scores[label]:.3f} over {result.metrics.sizes['seed']:,} seeds,"
         f" {result.timings.updates_per_second:,.0f} updates a second"
         for label, result in results.items()
     }
+    rows["Pursuit"] = "{clean:.1%} of episodes clean, at distance {distance:.3f}".format(**chase)
     print_table(
-        rows | {"Figures": f"{folder / 'pennies.png'}, {folder / 'soccer.png'}, and as PDF"}
+        rows | {"Figures": f"{folder}/: " + " ".join(sorted(x.name for x in folder.iterdir()))}
     )
 
 

@@ -2,11 +2,15 @@
 
 import contextlib
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-Game = Annotated[str, typer.Argument(help="A name from `list`, such as soccer.")]
+Game = Annotated[
+    str, typer.Argument(help="A name from `list`, a file, or openspiel:NAME(parameters).")
+]
+Folder = Annotated[Path, typer.Argument(help="What `train --out` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Settings = Annotated[
     list[str] | None,
@@ -29,13 +33,16 @@ def parse_grid(assignments: list[str] | None) -> dict[str, list[Any]]:
     return grid
 
 
-def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    """Each path's one value."""
+def parse_game_options(command: str, assignments: list[str] | None) -> dict[str, Any]:
+    """For a command that takes only `env.` settings, with one value each."""
     grid = parse_grid(assignments)
     for path, values in grid.items():
         if len(values) > 1:
             raise ValueError(f"{path} takes one value here, not {len(values)}")
-    return {path: values[0] for path, values in grid.items()}
+    options = take_game_options(grid)
+    if grid:
+        raise ValueError(f"{command} takes only env. settings, not {', '.join(grid)}")
+    return {name: value for name, (value,) in options.items()}
 
 
 def take_game_options(settings: dict[str, Any]) -> dict[str, Any]:

@@ -18,8 +18,15 @@ def print_table(rows: dict[str, str]) -> None:
 
 def print_json(record: dict[str, Any], **options: Any) -> None:
     """JSON has no NaN, so a figure that could not be computed is null."""
-    missing = [key for key, x in record.items() if isinstance(x, float) and not math.isfinite(x)]
-    print(json.dumps(record | dict.fromkeys(missing), allow_nan=False, **options))
+    print(json.dumps(_without_nan(record), allow_nan=False, **options))
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(x) for key, x in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(x) for x in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def format_odds(probabilities: Iterable[float], actions: Sequence[Any] | None = None) -> str:

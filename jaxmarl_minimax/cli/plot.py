@@ -16,7 +16,7 @@ _MOST_CURVES = 256
 
 
 def plot(
-    folder: Annotated[Path, typer.Argument(help="What `train --out` wrote.")],
+    folder: options.Folder,
     statistic: Annotated[str, typer.Option(help="mean, median or iqm.")] = "mean",
     settings: Annotated[
         list[str] | None,
@@ -26,7 +26,7 @@ def plot(
     out: Annotated[Path | None, typer.Option(help="Where.  [default: FOLDER/figures]")] = None,
     json: options.Json = False,
 ) -> None:
-    """Draw a sweep's learning curves, and a heat map if it has two swept settings."""
+    """Draw a sweep's learning curves, a heat map of two swept settings, or a pursuit in action."""
     from jaxmarl_minimax import checks, plots
     from jaxmarl_minimax.plots.overview import draw_curves, swept
     from jaxmarl_minimax.sweeps.statistics import STATISTICS
@@ -59,6 +59,14 @@ def plot(
             size = tuple(max(3, 1.8 + 0.45 * min(metrics.sizes[path], 16)) for path in paths)
             with plots.figure(*files(f"{name}-final"), size=(size[1] + 0.8, size[0])) as drawing:
                 plots.heat_map(drawing.subplots(), curves.isel(step=-1), statistic=statistic)
+    if "clean" in metrics and not result.grid:
+        env, policy = result.experiment(part="env"), result.policy(metrics.seed.values[0])
+        with plots.figure(*files("actions"), size=(4.2, 3.4)) as drawing:
+            plots.action_field(drawing.subplots(), env, policy)
+        written.append(target / "pursuit.gif")
+        plots.animate_pursuit(
+            written[-1], {"Learned": (env, policy), "Scripted": (env, "scripted")}
+        )
     if csv:
         result.to_csv(target / "curves.csv")
         written.append(target / "curves.csv")

@@ -1,4 +1,4 @@
-"""What `train` says of a finished sweep."""
+"""What `train` and `evaluate` say of a sweep's scores, which run over `(*grid, seed)`."""
 
 import dataclasses
 import itertools
@@ -10,45 +10,69 @@ import jaxmarl_minimax as jm
 from jaxmarl_minimax.cli.options import spell
 
 if TYPE_CHECKING:
-    from jaxmarl_minimax.sweeps.result import Result
+    from xarray import DataArray, Dataset
 
-HEADLINES = "exploitability", "value_error"  # each is reported if the experiment measures it
+    from jaxmarl_minimax.sweeps.result import Timings
+
+# The first of these groups that the scores have in full is reported.
+_HEADLINES = [
+    ("exploitability", "value_error"),
+    ("exploitability", "win", "loss"),
+    ("clean", "distance", "spacing_cv"),
+    ("value", "win", "loss"),
+    ("against_random", "value"),
+    ("return",),
+]
 
 
-def as_json(result: "Result") -> dict[str, Any]:
+def headlines(scores: "Dataset") -> tuple[str, ...]:
+    return next((names for names in _HEADLINES if set(names) <= set(scores)), ())
+
+
+def scores_as_json(
+    scores: "Dataset", finite: "DataArray", yardsticks: "Dataset | None"
+) -> dict[str, Any]:
     """Means over all runs, and under `grid` those of each grid point."""
-    timings = result.timings
-    report = {
-        "seeds": result.metrics.sizes["seed"],
-        "steps": result.settings["steps"],
-        **_means(result, ()),
-        "updates_per_second": timings.updates_per_second,
-        **dataclasses.asdict(timings),
-    }
-    points = [{"settings": point, **_means(result, index)} for index, point in _points(result)]
-    return report | ({"grid": points} if result.grid else {})
+
+    def at(point: dict[str, Any]) -> dict[str, Any]:
+        report = _means(scores.sel(point)) | {"non_finite_seeds": int((~finite.sel(point)).sum())}
+        if yardsticks is not None:
+            here = yardsticks.sel({k: x for k, x in point.items() if k in yardsticks.dims})
+            report["yardsticks"] = {x: _means(here.sel(policy=x)) for x in here.policy.values}
+        return report
+
+    points = [{"settings": point, **at(point)} for point in _points(finite) if point]
+    return {"seeds": finite.sizes["seed"], **at({})} | ({"grid": points} if points else {})
 
 
-def as_table(result: "Result") -> dict[str, str]:
-    """A row for each headline metric; or over a grid, a row for each point."""
-    timings, lost = result.timings, (~result.finite).sum("seed").values
-    columns = {}
-    for name in _headlines(result):
-        summary = jm.summarize(result.final[name])
-        columns[name.replace("_", " ")] = spell_intervals(summary, digits=4)
+def scores_as_table(
+    scores: "Dataset", finite: "DataArray", yardsticks: "Dataset | None"
+) -> dict[str, str]:
+    """A column for each headline score, and a row for each grid point and yardstick."""
+    names, lost = headlines(scores), (~finite).sum("seed").values
+    columns = {name: spell_intervals(jm.summarize(scores[name]), digits=4) for name in names}
     if lost.any():
         columns["non-finite seeds"] = [f"{count:,}" for count in lost.flat]
-    if result.grid:
-        labels = [", ".join(map(spell, point.values())) for _, point in _points(result)]
-        rows = zip(labels, *columns.values(), strict=True)
-        table = {
-            label: "".join(f"{cell:26} " for cell in cells).rstrip()
-            for label, *cells in [(", ".join(result.grid), *columns), *rows]
-        }
-    else:
-        table = {name: cell for name, (cell,) in columns.items()}
-    return table | {
-        "in brackets": "95% bootstrap intervals of the mean over seeds, at the last step",
+    labels = [_label(point) or "learner" for point in _points(finite)]
+    rows = [(", ".join(map(str, finite.dims[:-1])), *columns)]
+    rows += zip(labels, *columns.values(), strict=True)
+    if yardsticks is not None:
+        for point, policy in itertools.product(_points(yardsticks[names[0]]), yardsticks.policy):
+            means = _means(yardsticks.sel(point).sel(policy=policy))
+            label = f"{policy.item()} {_label(point)}".rstrip()
+            rows.append((label, *(_spell_figure(means[name], 4) for name in names)))
+    table = {label: "".join(f"{cell:26} " for cell in cells).rstrip() for label, *cells in rows}
+    if finite.sizes["seed"] > 1:
+        table["in brackets"] = "95% bootstrap intervals of the mean over seeds"
+    return table
+
+
+def timings_as_json(timings: "Timings") -> dict[str, Any]:
+    return {"updates_per_second": timings.updates_per_second, **dataclasses.asdict(timings)}
+
+
+def timings_as_table(timings: "Timings") -> dict[str, str]:
+    return {
         "updates a second": f"{timings.updates_per_second:,.0f}",
         "seconds": f"{timings.train_seconds:.1f} training,"
         f" {timings.evaluate_seconds:.1f} evaluating, {timings.compile_seconds:.1f} compiling",
@@ -59,24 +83,25 @@ def spell_intervals(summary: Any, digits: int) -> list[str]:
     """Each estimate from `summarize`, with its interval if it has one."""
     figures = (summary[name].values.flat for name in ("estimate", "low", "high"))
     return [
-        f"{x:z.{digits}f}" + ("" if math.isnan(low) else f" ({low:z.{digits}f}-{high:z.{digits}f})")
+        _spell_figure(x, digits)
+        + ("" if math.isnan(low) else f" ({low:z.{digits}f} to {high:z.{digits}f})")
         for x, low, high in zip(*figures, strict=True)
     ]
 
 
-def _headlines(result: "Result") -> list[str]:
-    return [name for name in HEADLINES if name in result.metrics]
+def _spell_figure(figure: float, digits: int) -> str:
+    return f"{figure:z.{digits}f}" if math.isfinite(figure) else "none"
 
 
-def _points(result: "Result") -> Iterator[tuple[tuple[int, ...], dict[str, Any]]]:
-    """Each grid point's index and labels. Without a grid there is one point."""
-    grid = result.grid
-    for index in itertools.product(*(range(len(labels)) for labels in grid.values())):
-        yield index, {path: grid[path][i] for path, i in zip(grid, index, strict=True)}
+def _points(scores: "DataArray") -> Iterator[dict[str, Any]]:
+    """The labels of each point along all axes but the last. With no others, there is one point."""
+    grid = {str(path): scores[path].values.tolist() for path in scores.dims[:-1]}
+    return (dict(zip(grid, labels, strict=True)) for labels in itertools.product(*grid.values()))
 
 
-def _means(result: "Result", index: tuple[int, ...]) -> dict[str, Any]:
-    last = {name: result.metrics[name].values[index][..., -1] for name in _headlines(result)}
-    means = {name: float(values.mean(dtype=float)) for name, values in last.items()}
-    finite = {name: mean if math.isfinite(mean) else None for name, mean in means.items()}
-    return finite | {"non_finite_seeds": int((~result.finite.values[index]).sum())}
+def _label(point: dict[str, Any]) -> str:
+    return ", ".join(map(spell, point.values()))
+
+
+def _means(scores: "Dataset") -> dict[str, Any]:
+    return {name: float(scores[name].values.mean(dtype=float)) for name in headlines(scores)}

@@ -19,18 +19,15 @@ def solve(
     settings: options.Settings = None,
     json: options.Json = False,
 ) -> None:
-    """Solve a game exactly, in float64. GAME may also be a file, or openspiel:NAME(parameters)."""
+    """Solve a game exactly, in float64."""
     import jax
 
-    chosen = options.parse_settings(
-        [*(settings or []), *([] if discount is None else [f"env.discount={discount}"])]
-    )
-    game_options = options.take_game_options(chosen)
-    if chosen:
-        raise ValueError(f"solve takes only env. settings, not {', '.join(chosen)}")
-
+    discounts = [] if discount is None else [f"env.discount={discount}"]
+    game_options = options.parse_game_options("solve", [*(settings or []), *discounts])
     with jax.enable_x64(True):
         tables = jm.make(game, **game_options)
+        if not isinstance(tables, jm.MarkovGame):
+            raise ValueError(f"{game} has no tables to solve; train it instead")
         answer = _solve_as_matrix(tables) or _solve_by_iteration(game, tables)
 
     if not answer["gap"] <= 1e-6 * max(*map(abs, answer["values"]), 1):

@@ -7,23 +7,24 @@ import typer
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.cli import options, report
-from jaxmarl_minimax.cli.output import print_json, print_table
+from jaxmarl_minimax.cli.output import plain, print_json, print_table
 
 if TYPE_CHECKING:
     from jaxmarl_minimax.experiment import Experiment
+    from jaxmarl_minimax.sweeps.result import Result
 
 
 def train(
     game: options.Game,
     learner: Annotated[
-        str, typer.Option(help="minimax-q, q-learning, joint-action or wolf-phc.")
-    ] = "minimax-q",
-    opponent: Annotated[str, typer.Option(help="self, random, or a learner.")] = "self",
-    preset: Annotated[str, typer.Option(help="default, classic or littman.")] = "default",
-    seeds: Annotated[int, typer.Option(help="How many runs.")] = 32,
-    steps: Annotated[
-        int | None, typer.Option(help="Steps a run.  [default: 1000000; 100 for classic]")
+        str | None, typer.Option(help="A name from `list`.  [default: one that suits the game]")
     ] = None,
+    opponent: Annotated[str, typer.Option(help="self, random, or a learner.")] = "self",
+    preset: Annotated[str, typer.Option(help="A name from `list`.")] = "default",
+    seeds: Annotated[
+        int | None, typer.Option(help="How many runs.  [default: 32; 4 for a network]")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Steps a run.  [default: the preset's]")] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="PATH=V1,V2", help="Change a setting, or sweep its values."),
@@ -43,10 +44,11 @@ def train(
     slurm: Annotated[bool, typer.Option("--slurm", help="Take those three from srun.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Train a learner on many seeds, and score each against the exact solution."""
+    """Train a learner on many seeds, and score each."""
     import jax
 
-    from jaxmarl_minimax.presets import PRESETS
+    from jaxmarl_minimax.presets import has_network, steps_for
+    from jaxmarl_minimax.rescoring import score_yardsticks
 
     values = options.parse_grid(settings)
     if slurm or (coordinator, processes, rank) != (None, None, None):
@@ -58,7 +60,8 @@ def train(
         # A name stands for that learner with the preset's settings, and those given here.
         each = {name: _experiment(game, preset, firsts | {player: name}) for name in grid[player]}
         grid[player] = {name: getattr(variant, player) for name, variant in each.items()}
-    steps = PRESETS[preset].steps if steps is None else steps
+    steps = steps_for(preset, experiment) if steps is None else steps
+    seeds = (4 if has_network(experiment) else 32) if seeds is None else seeds
     result = jm.sweep(
         experiment,
         seeds,
@@ -71,17 +74,38 @@ def train(
 
     if jax.process_index() > 0:
         return
+    scores = result.final, result.finite, score_yardsticks(result, {}, None, seed=0)
+    speed = _agent_steps(result)
     if json:
-        print_json(report.as_json(result))
+        timings = report.timings_as_json(result.timings)
+        timings |= {"agent_steps_per_second": speed} if speed else {}
+        print_json(report.scores_as_json(*scores) | {"steps": steps} | timings)
         return
     row, col = ("each " + x if x in grid else firsts[x] for x in ("learner", "opponent"))
-    table = {"run": f"{row} against {col} on {game}, {seeds:,} seeds of {steps:,} steps"}
-    print_table(table | report.as_table(result) | ({} if out is None else {"results": str(out)}))
+    players = (row or options.spell(experiment.learner).partition("(")[0]) + (
+        "" if speed else f" against {col}"
+    )
+    print(plain(f"{players} on {game}, {seeds:,} seed{'s' * (seeds > 1)} of {steps:,} steps"))
+    print_table(
+        report.scores_as_table(*scores)
+        | ({"agent-steps a second": f"{speed:,.0f}"} if speed else {})
+        | report.timings_as_table(result.timings)
+        | ({} if out is None else {"results": str(out)})
+    )
+
+
+def _agent_steps(result: "Result") -> float | None:
+    """A swarm's speed, in the unit that other libraries report."""
+    loops = [job.loop for job in result.jobs]
+    if not all(hasattr(loop, "agent_steps") for loop in loops):
+        return None
+    per_update = sum(loop.agent_steps for loop in loops) / len(loops)
+    return per_update * result.timings.updates_per_second
 
 
 def _experiment(game: str, preset: str, settings: dict[str, Any]) -> "Experiment":
     """`settings` names the learner and the opponent too."""
-    from jaxmarl_minimax.envs.catalogue import check_options
+    from jaxmarl_minimax.catalogue import check_options
     from jaxmarl_minimax.sweeps.settings import change_all
 
     settings = dict(settings)

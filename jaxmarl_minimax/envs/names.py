@@ -4,8 +4,6 @@ import collections
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-import numpy as np
-
 
 class Names:
     """The `states`, and the `row` and `col` players' actions, in the order of a game's tables."""
@@ -23,10 +21,6 @@ class Names:
 
     def __repr__(self) -> str:
         return f"Names([S, A, B]={self.shape})"
-
-    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
-        """Names may be any objects, so a sweep's record of its settings holds only this summary."""
-        return np.array(repr(self))
 
 
 def distinct(kind: str, names: Iterable[Hashable]) -> tuple[Any, ...]:

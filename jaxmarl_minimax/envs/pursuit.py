@@ -81,7 +81,7 @@ class Pursuit:
     training_sizes: tuple[int, ...] = static(default=())
 
     actions = len(MOVES)
-    headlines = "clean", "distance", "spacing_cv"
+    may_be_nan = "distance", "spacing_cv"  # where no episode is clean
 
     def __post_init__(self) -> None:
         assign(self, training_sizes=checks.counts("training_sizes", self.training_sizes))
@@ -175,7 +175,7 @@ class Pursuit:
         return {"clean": clean.mean(), **means}
 
     def merit(self, scores: dict[str, Array]) -> Float[Array, ""]:
-        """How validation ranks policies: one episode lost in a hundred is worth 0.08 of distance."""
+        """How validation ranks policies: one collision in 100 episodes is worth 0.08 of distance."""
         return 8 * scores["clean"] - scores["distance"] - 0.3 * scores["spacing_cv"]
 
     def _half_width(self, agents: int) -> Number:

@@ -54,7 +54,7 @@ class LargeSoccer:
         limits = jnp.array([cells, cells - 1, 2], jnp.int32)
         a, b, holder = jax.random.randint(key, (3,), 0, limits, jnp.int32)
         if not self.anywhere:
-            return State(*map(jnp.int32, self._kick_off()), holder)
+            return State._make([*map(jnp.int32, self._kick_off()), holder])
         return State(a, b + (b >= a), holder)
 
     def observe(self, state: State) -> Float[Array, "features"]:

@@ -105,8 +105,6 @@ class Against:
     policy: Callable[[Any], Float[Array, "A"]]
     horizon: int = static(default=400)
 
-    headlines = ("value",)
-
     @property
     def actions(self) -> int:
         return action_counts(self.env)[1]

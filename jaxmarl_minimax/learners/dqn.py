@@ -118,7 +118,8 @@ class DQN(abc.ABC):
     def init(self, key: Key[Array, ""], env: Any, inputs: Any, block: int) -> Memory:
         """`inputs` are `block` examples of what the network will see."""
         params = self.first_params(key, env)
-        like = Experience(inputs, jnp.zeros(block, jnp.int32), *jnp.zeros((2, block)), inputs)
+        zeros = jnp.zeros(block)
+        like = Experience(inputs, zeros.astype(jnp.int32), zeros, zeros, inputs)
         window, replay = Window.empty(like, self.n_step), Replay.empty(like, self.replay_size)
         return Memory(params, params, self._optimiser(0.0).init(params), window, replay)
 

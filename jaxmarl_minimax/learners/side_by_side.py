@@ -65,7 +65,7 @@ class Uniform:
 
 @kernel
 def _learn_from_each(
-    tables: Any, side: InTurn, played: Transition, clock: Clock, worlds: Array
+    tables: Any, side: InTurn, played: Transition, clock: Clock, worlds: int
 ) -> Any:
     def learn(world: Array, tables: Any) -> Any:
         transition = jax.tree.map(lambda column: read(column, world), played)

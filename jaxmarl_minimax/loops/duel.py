@@ -51,10 +51,6 @@ class DuelLoop:
         return exact.AXES if isinstance(self.env, MarkovGame) else {}
 
     @property
-    def headlines(self) -> tuple[str, ...]:
-        return exact.HEADLINES if isinstance(self.env, MarkovGame) else ("against_random", "value")
-
-    @property
     def updates_per_step(self) -> int:
         """A network's update is one gradient step, and a table's one transition."""
         networks = sum(isinstance(player, MinimaxDQN) for player in (self.row, self.col))
@@ -76,7 +72,7 @@ class DuelLoop:
             col.init(keys[2], Mirrored(env), states, self._parallel),
             states,
             jax.random.key_data(keys[3:]),
-            context.solution and context.solution.values,
+            None if context.solution is None else context.solution.values,
         )
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
@@ -88,7 +84,7 @@ class DuelLoop:
         return lax.fori_loop(jnp.int32(clock.step), stop, take_step, run)
 
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
-        if context.solution is None:
+        if context.solution is None or run.worst_case is None:
             return run, self._sampled_metrics(context.env, run)
         game: Any = self.env
         values = self._sides()[0].tabulate(run.row, context.env, len(game.initial))[1]

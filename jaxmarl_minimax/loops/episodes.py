@@ -13,17 +13,19 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count
 from jaxmarl_minimax.envs.pursuit import Pursuit
 from jaxmarl_minimax.learners.scripted import Scripted
+from jaxmarl_minimax.loops.worlds import in_any_run
 from jaxmarl_minimax.pytree import as_pytree, select
 
 Policy = Callable[[Float[Array, "agents features"]], Array]
 
 DEFAULT_EPISODES = 512
+_AGENTS_SCORED, _LEAST_EPISODES = 8192, 8
 _AGENTS_AT_ONCE = {"cpu": 1024, "default": 2**20}  # a CPU is fastest within its cache
 _EVALUATION_STREAM = 2**32 - 2  # out of reach of the streams that a run splits from its key
 
 
 def evaluate(
-    env: SwarmEnv, policy: Policy | str, episodes: int = DEFAULT_EPISODES, seed: int = 0
+    env: SwarmEnv, policy: Policy | str, episodes: int | None = None, seed: int = 0
 ) -> dict[str, Float[Array, ""]]:
     """Score a policy on episodes that no run trains or validates on.
 
@@ -31,7 +33,7 @@ def evaluate(
         env: A swarm, which need not be the one that the policy was trained in.
         policy: A function from all the agents' observations to their actions; `"random"`; or, for
             the pursuit, `"scripted"`.
-        episodes: How many.
+        episodes: How many. By default 512, or fewer for over 16 agents.
         seed: Which.
 
     Example:
@@ -39,7 +41,7 @@ def evaluate(
         >>> evaluate(jm.make("pursuit"), "scripted", episodes=8)["clean"].item()
         1.0
     """
-    return score(env, *_checked(env, policy, episodes, seed), episodes)
+    return score(env, *_checked(env, policy, episodes, seed))
 
 
 def trajectories(
@@ -52,7 +54,7 @@ def trajectories(
     """
     if not isinstance(env, Pursuit):
         raise ValueError(f"only the pursuit has trajectories, and this is {type(env).__name__}")
-    return _trajectories(env, *_checked(env, policy, episodes, seed), episodes)
+    return _trajectories(env, *_checked(env, policy, episodes, seed))
 
 
 @functools.partial(jax.jit, static_argnames="episodes")
@@ -81,6 +83,10 @@ def _play(
     agents = agent_count(env)
 
     def take_step(going: tuple[Any, Array, Array], key: Array) -> tuple[Any, Any]:
+        going = lax.cond(in_any_run(~going[1]), play_on, lambda going, _: going, going, key)
+        return going, watch(going[0])
+
+    def play_on(going: tuple[Any, Array, Array], key: Array) -> tuple[Any, Array, Array]:
         (state, over, total), (act_key, step_key) = going, jax.random.split(key)
         if policy is None:
             actions = jax.random.randint(act_key, (agents,), 0, env.actions)
@@ -89,7 +95,7 @@ def _play(
             checks.check_shape("the policy's actions", actions, (agents,), "[agents]")
         step = env.step(step_key, state, actions)
         state, total = select(over, (state, total), (step.state, total + step.reward.mean()))
-        return (state, over | step.over, total), watch(state)
+        return state, over | step.over, total
 
     def episode(key: Array) -> tuple[Array, Any, Any]:
         start_key, play_key = jax.random.split(key)
@@ -104,13 +110,14 @@ def _play(
     return jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:episodes], played)
 
 
-def _checked(env: Any, policy: Any, episodes: int, seed: int) -> tuple[Policy | None, Array]:
-    """The policy as a pytree, and the episodes' key."""
+def _checked(env: Any, policy: Any, episodes: int | None, seed: int) -> tuple[Any, Array, int]:
+    """The policy as a pytree, the episodes' key, and their number."""
     if not isinstance(env, SwarmEnv):
         raise ValueError(
             f"env must be a swarm, such as make('pursuit'), not {env!r}. A Markov game's policies"
             " are scored by exploitability and match"
         )
+    episodes = default_episodes(env) if episodes is None else episodes
     checks.check_count("episodes", episodes, 1, 2**20)
     checks.check_count("seed", seed, 0)
     if isinstance(policy, str):
@@ -118,9 +125,12 @@ def _checked(env: Any, policy: Any, episodes: int, seed: int) -> tuple[Policy | 
         policy = Scripted.tuned_for(env) if policy == "scripted" else None  # type: ignore[arg-type]
     elif not callable(policy):
         raise ValueError(f"policy must be a function of observations, not {type(policy).__name__}")
-    return as_pytree(policy), jax.random.fold_in(
-        jax.random.key(seed), jnp.uint32(_EVALUATION_STREAM)
-    )
+    key = jax.random.fold_in(jax.random.key(seed), jnp.uint32(_EVALUATION_STREAM))
+    return as_pytree(policy), key, episodes
+
+
+def default_episodes(env: SwarmEnv) -> int:
+    return min(max(_AGENTS_SCORED // agent_count(env), _LEAST_EPISODES), DEFAULT_EPISODES)
 
 
 def yardsticks(env: SwarmEnv) -> list[str]:

@@ -8,8 +8,10 @@ from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.solvers.response import best_response, shortfall
 from jaxmarl_minimax.solvers.shapley import GameSolution, solve_game
 
-AXES = {"start_policy": ("action",), "opponent_start_policy": ("opponent_action",)}
-HEADLINES = "exploitability", "value_error"
+AXES: dict[str, tuple[str, ...]] = {
+    "start_policy": ("action",),
+    "opponent_start_policy": ("opponent_action",),
+}
 _CURVE_TOLERANCE = 1e-5
 
 

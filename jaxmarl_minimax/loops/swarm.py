@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array, lax
 from jaxtyping import Float, Int, Key, UInt32
 
@@ -14,11 +15,8 @@ from jaxmarl_minimax.learners.replay import Experience
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.learners.shared_dqn import GreedyPolicy, SharedDQN
 from jaxmarl_minimax.loops import worlds
-from jaxmarl_minimax.loops.episodes import DEFAULT_EPISODES, score
+from jaxmarl_minimax.loops.episodes import default_episodes, score
 from jaxmarl_minimax.pytree import by_path, frozen, select, static
-
-_AGENTS_SCORED = 8192  # by default, larger swarms play fewer episodes
-_LEAST_EPISODES = 8
 
 
 class Kept(NamedTuple):
@@ -48,10 +46,6 @@ class SwarmLoop:
     @property
     def axes(self) -> dict[str, tuple[str, ...]]:
         return {}
-
-    @property
-    def headlines(self) -> tuple[str, ...]:
-        return getattr(self.env, "headlines", ("return",))
 
     @property
     def agent_steps(self) -> int:
@@ -101,7 +95,9 @@ class SwarmLoop:
         return lax.while_loop(lambda loop: loop[0] < stop, play_and_validate, start)[1]
 
     def evaluate(self, context: None, run: Run) -> tuple[Run, dict[str, Array]]:
-        return run, self._score(self.env, self._best(run), run.streams[2], self._episodes(self.env))
+        scores = self._score(self.env, self._best(run), run.streams[2], self._episodes(self.env))
+        # The kept network would otherwise hide that the latest one has diverged.
+        return run, scores | {"weight_norm": optax.tree.norm(run.memory.params)}
 
     def policies(self, run: Run) -> dict[str, Array]:
         return by_path({"network": self._best(run)})
@@ -164,8 +160,7 @@ class SwarmLoop:
         return select(run.kept.merit > -jnp.inf, run.kept.params, run.memory.params)
 
     def _episodes(self, env: SwarmEnv) -> int:
-        fitting = np.clip(_AGENTS_SCORED // agent_count(env), _LEAST_EPISODES, DEFAULT_EPISODES)
-        return self.episodes or int(fitting)
+        return self.episodes or default_episodes(env)
 
     def _score(
         self, env: SwarmEnv, params: Any, stream: UInt32[Array, "2"], episodes: int

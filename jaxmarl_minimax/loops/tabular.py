@@ -51,7 +51,6 @@ class TabularLoop:
     restart: Number
 
     axes = exact.AXES
-    headlines = exact.HEADLINES
 
     @property
     def updates_per_step(self) -> int:

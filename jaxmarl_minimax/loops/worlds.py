@@ -17,18 +17,18 @@ def start(env: Any, key: Key[Array, ""], count: int) -> Any:
 def restart(env: Any, key: Key[Array, ""], states: Any, over: Bool[Array, "worlds"]) -> Any:
     """Begin a new episode in each world that is `over`, at no cost when none is."""
     return lax.cond(
-        _in_any_run(over.any()),
+        in_any_run(over.any()),
         lambda: select(over, start(env, key, len(over)), states),
         lambda: states,
     )
 
 
 @custom_vmap
-def _in_any_run(flag: Bool[Array, ""]) -> Bool[Array, ""]:
-    """One answer for all the seeds of a `vmap`, which would otherwise take both branches."""
+def in_any_run(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """One answer for all the runs of a `vmap`, under which a `cond` would take both branches."""
     return flag
 
 
-@_in_any_run.def_vmap
+@in_any_run.def_vmap
 def _across_runs(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return _in_any_run(flags.any()), False
+    return in_any_run(flags.any()), False

@@ -1,7 +1,18 @@
 """Figures."""
 
 from jaxmarl_minimax.plots.curves import band, figure, interval
+from jaxmarl_minimax.plots.pursuit import action_field, animate_pursuit
 from jaxmarl_minimax.plots.soccer import animate_soccer, pitch
 from jaxmarl_minimax.plots.tables import cross_play, heat_map
 
-__all__ = ["animate_soccer", "band", "cross_play", "figure", "heat_map", "interval", "pitch"]
+__all__ = [
+    "action_field",
+    "animate_pursuit",
+    "animate_soccer",
+    "band",
+    "cross_play",
+    "figure",
+    "heat_map",
+    "interval",
+    "pitch",
+]

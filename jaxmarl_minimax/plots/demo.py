@@ -1,9 +1,11 @@
-"""The demo's two figures."""
+"""The demo's figures."""
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, StrMethodFormatter
 
+from jaxmarl_minimax.loops.episodes import evaluate
 from jaxmarl_minimax.plots.curves import COLOURS, band
+from jaxmarl_minimax.plots.pursuit import action_field
 from jaxmarl_minimax.sweeps.result import Result
 
 
@@ -38,3 +40,19 @@ def draw_soccer(drawing: Figure, results: dict[str, Result]) -> None:
     axes.minorticks_off()
     axes.set_axisbelow(True)
     axes.legend(loc="lower left")
+
+
+def draw_pursuit(drawing: Figure, result: Result) -> None:
+    """Two learning curves beside the scripted controller, and the first seed's policy."""
+    *panels, field = drawing.subplots(1, 3)
+    env = result.experiment(part="env")
+    scripted = evaluate(env, "scripted")
+    titles = {"clean": "Episodes with no collision", "distance": "Distance to the target"}
+    for axes, (name, title) in zip(panels, titles.items(), strict=True):
+        band(axes, result.metrics[name], "SharedDQN")
+        axes.axhline(scripted[name], color="0.3", linestyle=(0, (4, 3)), lw=0.7, label="Scripted")
+        axes.set(title=title, xlabel="Steps", xmargin=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.legend()
+    action_field(field, env, result.policy())
+    field.set_title("The last pursuer's move, from each place")

@@ -49,7 +49,9 @@ class Collector:
         for whole, part in ((self._curves, batch.curves), (self._policies, batch.kept)):
             for name, values in part.items():
                 whole[name][*places, *map(slice, values.shape[2:])] = values
-        last = [curve[:, :, -1] for curve in batch.curves.values()] + list(batch.kept.values())
+        excused = getattr(task.group.job, "may_be_nan", ())
+        last = [curve[:, :, -1] for name, curve in batch.curves.items() if name not in excused]
+        last += batch.kept.values()
         finite = [np.isfinite(x).all(tuple(range(2, x.ndim))) for x in last]
         self._finite[places] = np.all(finite, 0)
         self.seconds[number] = batch.seconds

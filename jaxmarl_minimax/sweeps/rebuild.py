@@ -13,7 +13,7 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.sweeps.description import ROOT, Description, describe, differences, join
 from jaxmarl_minimax.sweeps.settings import fields_of
 
-_HOMES = "experiment.py", "envs/**/[!_]*.py", "learners/**/[!_]*.py"
+_HOMES = "experiment.py", "interop/from_jaxmarl.py", "envs/**/[!_]*.py", "learners/**/[!_]*.py"
 
 
 def rebuild(description: Description, point: int, part: str, given: Mapping[str, Any]) -> Any:

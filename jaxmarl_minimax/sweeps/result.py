@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.metadata
+import operator
 import os
 import platform
 from collections.abc import Mapping, Sequence
@@ -55,6 +56,7 @@ class Result:
     machine: dict[str, Any]
     description: Description = dataclasses.field(repr=False)
     shapes: list[dict[str, Any]] = dataclasses.field(repr=False)
+    jobs: Sequence[Any] = dataclasses.field(default=(), repr=False)  # which `load` cannot supply
 
     @property
     def final(self) -> xarray.Dataset:
@@ -71,28 +73,41 @@ class Result:
         """Each swept path's labels."""
         return {str(path): self.finite[path].values.tolist() for path in self.finite.dims[:-1]}
 
-    def policy(self, seed: int, point: Point | None = None) -> dict[str, np.ndarray]:
-        """One run's policies, without padding. `point` gives a label for each swept path."""
-        if seed not in (seeds := self.metrics.indexes["seed"]):
-            raise ValueError(f"seed {seed!r} is not one of this sweep's {len(seeds):,}")
+    def arrays(self, point: Point | None = None) -> dict[str, np.ndarray]:
+        """One grid point's `policies`, without padding. `point` labels each swept path."""
         index, number = self._find(point)
         shapes = next(group["policies"] for group in self.shapes if number in group["points"])
         return {
-            name: self.policies[name][*index, seeds.get_loc(seed), *map(slice, shape)]
+            name: self.policies[name][tuple(index)][..., *map(slice, shape)]
             for name, shape in shapes.items()
         }
+
+    def policy(
+        self, seed: int = 0, point: Point | None = None, *, given: Mapping[str, Any] | None = None
+    ) -> Any:
+        """One run's final policy: `[S, A]` odds in a Markov game, and otherwise a function.
+
+        `point` and `given` are as for `experiment`.
+        """
+        if seed not in (seeds := self.metrics.indexes["seed"]):
+            raise ValueError(f"seed {seed!r} is not one of this sweep's {len(seeds):,}")
+        kept = {name: x[seeds.get_loc(seed)] for name, x in self.arrays(point).items()}
+        return kept["row"] if "row" in kept else self.experiment(point, given=given).policy(kept)
 
     def experiment(
         self, point: Point | None = None, *, part: str = "", given: Mapping[str, Any] | None = None
     ) -> Any:
-        """The experiment at a grid point, rebuilt from the settings and checked against them.
+        """The experiment at a grid point. After `load`, it is rebuilt from the settings.
 
         Args:
             point: A label for each swept path.
             part: The path of the one part to rebuild, such as `"env"`.
             given: By path, the fields that were your own functions, modules or classes.
         """
-        return rebuild(self.description, self._find(point)[1], part, given or {})
+        number = self._find(point)[1]
+        if self.jobs and not given:
+            return operator.attrgetter(part)(self.jobs[number]) if part else self.jobs[number]
+        return rebuild(self.description, number, part, given or {})
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the curves, with a row for each grid point, seed and step."""

@@ -4,6 +4,7 @@ import contextlib
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -18,7 +19,11 @@ _GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def check_results(*shapes: Shapes) -> None:
-    _check("the results", size_in_bytes(shapes), "memory", free_memory(), _FEWER)
+    check_memory("the results", shapes, _FEWER)
+
+
+def check_memory(what: str, shapes: Any, advice: str) -> None:
+    _check(what, size_in_bytes(shapes), "memory", free_memory(), advice)
 
 
 def check_saving(folder: Path, curves: Shapes, policies: Shapes) -> None:

@@ -1,5 +1,6 @@
 """Many seeds of an experiment at each point of a grid, on all the hardware that there is."""
 
+import dataclasses
 import numbers
 import os
 from collections.abc import Sequence
@@ -34,7 +35,7 @@ def sweep(
     Args:
         experiment: The game and its players.
         seeds: How many, counted from 0; or the seeds themselves.
-        steps: Joint actions in each run.
+        steps: How long each run is, as for `train`.
         grid: For each path, such as `"learner.exploration"`, a list of values, or a dictionary of
             them by label. Every combination is run, on the same seeds.
         points: How many times to evaluate, evenly from step 0 to the end; or the steps themselves.
@@ -67,9 +68,11 @@ def sweep(
         )
         if out is None:
             with hosts.catching_signals("stopped; there was no folder to save to"):
-                return work.run()
-        with hosts.catching_signals(f"stopped; the same sweep will carry on from {out}"):
-            return work.run_in(Path(out), checkpoint_seconds)
+                result = work.run()
+        else:
+            with hosts.catching_signals(f"stopped; the same sweep will carry on from {out}"):
+                result = work.run_in(Path(out), checkpoint_seconds)
+    return dataclasses.replace(result, jobs=jobs.jobs)
 
 
 def _seed_numbers(seeds: int | Sequence[int]) -> Sequence[int]:

@@ -118,7 +118,7 @@ def test_a_stored_run_of_format_1_still_opens():
     result = jm.load(STORED)
     assert result.grid == {"env.states": [4, 6], "env.discount": [0.1, 0.9]}
     point = {"env.states": 4, "env.discount": 0.9}
-    game, policy = result.experiment(point).env, result.policy(1, point)["row"]
+    game, policy = result.experiment(point).env, result.policy(1, point)
     score = result.final.exploitability.sel(point).sel(seed=1).item()
     assert jm.exploitability(game, policy) == pytest.approx(score, abs=1e-4)
 

@@ -29,7 +29,7 @@ def test_64_numeric_points_compile_once_and_match_their_own_games(caplog):
     game = jm.make("random", states=3, rows=2, cols=2, seed=2, discount=0.7)
     alone = jm.Experiment(game, jm.MinimaxQ(exploration=0.2), "random")
     run = jm.train(jax.random.key(1), alone, 300, points=2)
-    np.testing.assert_allclose(result.policy(1, point)["row"], run.row, atol=1e-6)
+    np.testing.assert_allclose(result.policy(1, point), run.row, atol=1e-6)
     for name, curve in run.metrics.items():
         np.testing.assert_allclose(result.metrics[name].sel(point).sel(seed=1), curve, atol=1e-6)
     assert result.timings.updates == 64 * 3 * 300
@@ -59,8 +59,8 @@ def test_sizes_form_groups_whose_policies_are_padded(tmp_path):
     assert positions.shape == (2, 2, 2, 3)
     assert np.isnan(positions[1, ..., 1:]).all()
     assert result.finite.all()
-    policy = result.policy(1, {"size": 1, "drift": 0.5})
-    assert policy["params/position"].tolist() == [by_hand(1, 50, 0.5)]
+    policy = result.arrays({"size": 1, "drift": 0.5})
+    assert policy["params/position"][1].tolist() == [by_hand(1, 50, 0.5)]
     for seed, point, message in [
         (2, {"size": 1, "drift": 1}, "seed 2 is not one"),
         (0, {"size": 1}, "give a value for drift"),

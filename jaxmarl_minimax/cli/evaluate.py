@@ -1,0 +1,54 @@
+"""`jaxmarl-minimax evaluate`."""
+
+import zipfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import jaxmarl_minimax as jm
+from jaxmarl_minimax.cli import options, report
+from jaxmarl_minimax.cli.output import print_json, print_table
+
+
+def evaluate(
+    folder: options.Folder,
+    settings: options.Settings = None,
+    episodes: Annotated[int, typer.Option(help="How many each policy plays.")] = 512,
+    seed: Annotated[int, typer.Option(help="Which episodes.")] = 0,
+    trajectories: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Save the pursuit's episodes.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Score a stored sweep's policies afresh, also in a changed environment."""
+    import numpy as np
+
+    from jaxmarl_minimax import rescoring
+    from jaxmarl_minimax.sweeps.files import whole_or_nothing
+
+    changes, result = options.parse_game_options("evaluate", settings), jm.load(folder)
+    if trajectories:
+        _check_replaceable(trajectories)
+        frames = rescoring.record(result, changes, episodes, seed)
+        trajectories.parent.mkdir(parents=True, exist_ok=True)
+        with whole_or_nothing(trajectories) as draft, draft.open("wb") as file:
+            np.savez(file, allow_pickle=False, **frames)
+    scores = rescoring.rescore(result, changes, episodes, seed)
+    yardsticks = rescoring.score_yardsticks(result, changes, episodes, seed)
+    if json:
+        by_seed = {name: scores[name].values.tolist() for name in report.headlines(scores)}
+        print_json(report.scores_as_json(scores, result.finite, yardsticks) | {"by_seed": by_seed})
+        return
+    saved = {"trajectories": str(trajectories)} if trajectories else {}
+    print_table(report.scores_as_table(scores, result.finite, yardsticks) | saved)
+
+
+def _check_replaceable(path: Path) -> None:
+    if not path.exists():
+        return
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if "pursuers.npy" in archive.namelist():
+                return
+    raise FileExistsError(f"{path} already holds something other than trajectories")
