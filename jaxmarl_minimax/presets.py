@@ -11,7 +11,7 @@ from jaxmarl_minimax.envs.pursuit import Pursuit
 from jaxmarl_minimax.experiment import Experiment
 from jaxmarl_minimax.learners.catalogue import LEARNERS
 from jaxmarl_minimax.learners.dqn import DQN
-from jaxmarl_minimax.learners.schedules import Geometric, Ramp
+from jaxmarl_minimax.learners.schedules import Geometric, Linear, Ramp
 from jaxmarl_minimax.learners.shared_dqn import SharedDQN
 from jaxmarl_minimax.learners.tabular import TabularLearner
 
@@ -61,8 +61,18 @@ PRESETS = {
         },
         {"collision_penalty": 1.0, "collision_ends": "all"},
     ),
+    # Much exploration and a mild penalty give every size a steady sense of its risk.
     "any-size": Preset(
-        Pursuit, SharedDQN, options={"training_sizes": (8, 16, 32, 64)}, steps=200_000
+        Pursuit,
+        SharedDQN,
+        {
+            "learning_rate": Linear(2e-3, 0.0),
+            "exploration": Ramp(1.0, 0.43, 0.1),
+            "reward_scale": 0.1,
+            "validate_every": 4000,
+        },
+        {"training_sizes": (8, 16, 32, 64), "collision_penalty": 36.0},
+        steps=200_000,
     ),
 }
 TABULAR_STEPS, NETWORK_STEPS = 1_000_000, 50_000

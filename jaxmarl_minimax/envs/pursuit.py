@@ -175,8 +175,9 @@ class Pursuit:
         return {"clean": clean.mean(), **means}
 
     def merit(self, scores: dict[str, Array]) -> Float[Array, ""]:
-        """How validation ranks policies: one collision in 100 episodes is worth 0.08 of distance."""
-        return 8 * scores["clean"] - scores["distance"] - 0.3 * scores["spacing_cv"]
+        """How validation ranks policies. A larger swarm has more chances to collide."""
+        safety = 32 / self.agents**0.5 * scores["clean"]
+        return safety - scores["distance"] - 0.3 * scores["spacing_cv"]
 
     def _half_width(self, agents: int) -> Number:
         return max(1.5, 0.3 * agents**0.5) if self.start_width is None else self.start_width

@@ -15,7 +15,7 @@ from jaxmarl_minimax.learners.dqn import DQN, Memory
 from jaxmarl_minimax.learners.networks import MLP, Embedded, Network, check_network
 from jaxmarl_minimax.learners.player import Transition, uniform
 from jaxmarl_minimax.learners.replay import Experience
-from jaxmarl_minimax.learners.schedules import Clock, Rate
+from jaxmarl_minimax.learners.schedules import Clock, Geometric, Rate
 from jaxmarl_minimax.pytree import frozen, static
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
 from jaxmarl_minimax.solvers.matrix import solve_legal
@@ -37,7 +37,9 @@ class MinimaxDQN(DQN):
     The other settings are `DQN`'s. The discount is the game's.
     """
 
-    exploration: Rate = 0.5
+    learning_rate: Rate = Geometric(4e-3, 2e-5)
+    exploration: Rate = 0.3
+    parallel: int = static(default=128)
     double: bool = static(default=False)
 
     def __post_init__(self) -> None:
@@ -47,7 +49,7 @@ class MinimaxDQN(DQN):
     def network_for(self, env: ZeroSumEnv) -> Network:
         if isinstance(self.network, Network):
             return self.network
-        hidden, outputs = self.hidden or (128, 128), math.prod(action_counts(env))
+        hidden, outputs = self.hidden or (64, 64), math.prod(action_counts(env))
         indices = getattr(env, "indices", None)
         return Embedded(indices, hidden, outputs) if indices else MLP(hidden, outputs)
 

@@ -46,7 +46,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "batch features"]) -> Float[Array, "batch outputs"]:
-        units, initial = inputs.T, nn.initializers.lecun_normal(in_axis=1, out_axis=0)
+        units, initial = inputs.T, nn.initializers.lecun_uniform(in_axis=1, out_axis=0)
         for layer, width in enumerate((*self.hidden, self.outputs)):
             weights = self.param(f"weights_{layer}", initial, (width, len(units)))
             biases = self.param(f"biases_{layer}", nn.initializers.zeros, (width,))

@@ -9,7 +9,7 @@ import json
 import os
 from pathlib import Path
 
-SECTIONS = "solver", "soccer", "scaling", "overhead", "truth", "openspiel"
+SECTIONS = "solver", "soccer", "scaling", "overhead", "truth", "openspiel", "swarm"
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
