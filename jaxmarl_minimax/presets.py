@@ -75,7 +75,7 @@ PRESETS = {
         steps=200_000,
     ),
 }
-TABULAR_STEPS, NETWORK_STEPS = 1_000_000, 50_000
+TABULAR_STEPS, NETWORK_STEPS = 1_000_000, 40_000
 
 
 def preset(

@@ -1,12 +1,21 @@
 """A pursuer that does not learn, as a yardstick for those that do."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
 from jaxmarl_minimax.envs.pursuit import MOVES, Pursuit
 from jaxmarl_minimax.learners.schedules import Number
 from jaxmarl_minimax.pytree import frozen
+
+# By swarm size, from scripts/tune_scripted.py.
+_TUNED = {
+    8: (0.0122, 0.0063, 0.0615),
+    16: (0.0113, 0.0078, 0.0828),
+    32: (0.0121, 0.0088, 0.1004),
+    64: (0.0303, 0.0099, 0.1626),
+}
 
 
 @frozen
@@ -23,11 +32,12 @@ class Scripted:
 
     @classmethod
     def tuned_for(cls, env: Pursuit) -> "Scripted":
-        return cls(0.01, 0.005, 0.05)
+        sizes, settings = np.log(list(_TUNED)), np.transpose(list(_TUNED.values()))
+        return cls(*(np.interp(np.log(env.agents), sizes, x).item() for x in settings))
 
     def __call__(self, observations: Float[Array, "*batch 4"]) -> Int[Array, "*batch"]:
         offset, field = observations[..., :2], observations[..., 2:]
         cubed = jnp.maximum((offset**2).sum(-1, keepdims=True), 1e-12) ** 1.5
         force = (self.keep_off / cubed - 1) * offset - self.repulsion * field
-        along = force @ jnp.array(MOVES).T
+        along = jnp.matmul(force, jnp.array(MOVES).T, precision="highest")
         return jnp.where(along.max(-1) > self.slack, along.argmax(-1), 0)

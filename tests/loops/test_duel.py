@@ -45,7 +45,7 @@ def test_soccer_as_functions_is_soccer_as_tables(soccer):
     for places, reached in zip(states, step.state, strict=True):
         same &= np.asarray(places[soccer.successor[joint]] == reached[:, None])
     assert same.any(1).all()
-    assert 0 < (~same[:, 0]).sum() < 20  # either player may move first
+    assert not same.all(0).any()  # either player may move first
     np.testing.assert_allclose(jax.vmap(env.observe)(states), soccer.observations, atol=1e-6)
     assert len(np.unique(soccer.observations, axis=0)) == 760
 
@@ -57,9 +57,9 @@ def test_a_challenger_finds_the_exact_best_response_to_a_learned_policy():
     run = jm.train(KEY, experiment, 100, points=1)
     policy = experiment.policy(run.policies)
     table = jax.vmap(policy)(State(*map(jnp.int32, positions(6))))
-    against_random = jm.match(game, table, np.full(5, 0.2)).value
+    against_random = jm.match(game, table, np.full(5, 0.2)).value.item()
     assert run.metrics["against_random"][-1] == pytest.approx(against_random, abs=0.08)
-    worst = jm.best_response(game, table).value
+    worst = jm.best_response(game, table).value.item()
     assert worst < against_random - 0.2
     found = jm.challenge(env, policy, 1000, horizon=50)
     assert found["value"] == pytest.approx(worst, abs=0.08)
