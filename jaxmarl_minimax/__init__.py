@@ -1,4 +1,4 @@
-"""Minimax-Q in JAX: thousands of seeds, each scored against the exact solution."""
+"""Minimax-Q and a pursuit swarm in JAX, on thousands of seeds."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

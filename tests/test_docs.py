@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import jaxmarl_minimax as jm
+
 ROOT = Path(__file__).parent.parent
 PAGES = {
     page.name: blocks
@@ -18,6 +20,21 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     names = {}
     exec("\n".join(PAGES[page]), names)
     assert "jm" in names
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in jm.__all__ if f"`{name}" not in reference] == []
+
+
+def test_links_lead_to_pages_and_headings_that_exist():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+            target = page.parent / (path or page.name)
+            assert target.exists(), f"{page.name} links to {path}"
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if heading else [""]
+            slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+            assert heading in slugs, f"{page.name} links to {path}#{heading}"
 
 
 def test_the_own_game_script_learns_its_game():

@@ -5,11 +5,15 @@ python -m scripts.benchmark --reference ./a-program-that-prints-updates-per-seco
 
 import argparse
 import importlib
+import itertools
 import json
 import os
 from pathlib import Path
 
-SECTIONS = "solver", "soccer", "scaling", "overhead", "truth", "openspiel", "swarm"
+SECTIONS = (
+    *("solver", "batches", "soccer", "peers", "scaling", "learners", "overhead"),
+    *("truth", "openspiel", "swarm", "commands"),
+)
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
@@ -18,6 +22,7 @@ parser.add_argument(
 )
 parser.add_argument("--gpu", action="store_true", help="time the GPU, instead of one CPU core")
 parser.add_argument("--json", type=Path, help="a new file for the figures")
+parser.add_argument("--docs", action="store_true", help="write the tables into docs/benchmarks.md")
 args = parser.parse_args()
 if args.json and args.json.exists():
     parser.error(f"{args.json} already exists")
@@ -34,6 +39,12 @@ print(", ".join(f"{key} {value}" for key, value in figures["machine"].items()))
 for section in args.only:
     print(f"\n## {section}\n")
     rows = importlib.import_module(f"scripts.benchmark.{section}").measure(args)
-    figures[section] = timing.print_rows(rows)
+    shown, kept = itertools.tee(rows)
+    for line in timing.table_lines(shown):
+        print(line, flush=True)
+    figures[section] = list(kept)
+    if args.docs and figures[section]:
+        publish = importlib.import_module("scripts.benchmark.publish").publish
+        publish(section, figures[section], "GPU" if args.gpu else "CPU")
 if args.json:
     args.json.write_text(json.dumps(figures, indent=1))

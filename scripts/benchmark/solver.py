@@ -1,15 +1,13 @@
-"""`solve_matrix`, called without `jit`, beside linrax under `jit` and `vmap`, and SciPy's HiGHS."""
-
-import importlib.util
+"""`solve_matrix`, called without `jit`, beside other solvers. Those in JAX get `jit` and `vmap`."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxmarl_minimax as jm
+from scripts.benchmark.peer_solvers import by_highs, by_linrax, by_openspiel, by_qpax, installed
 from scripts.benchmark.timing import timed
 from scripts.families import FAMILIES, allowed_gap, relative_gap
-from scripts.oracles import highs
 
 SHAPES = [
     (2, 2),
@@ -24,7 +22,7 @@ SHAPES = [
     (256, 256),
 ]
 CASES = [("uniform", shape) for shape in SHAPES] + [("learned", (5, 5))]
-LINRAX_LARGEST = 64
+JAX_PEERS_LARGEST = 64
 
 
 def measure(args):
@@ -35,39 +33,37 @@ def measure(args):
         solution, first, seconds = timed(jm.solve_matrix, jnp.asarray(games))
         gap = relative_gap(games, solution.row, solution.col).max()
         assert gap <= allowed_gap(family, np.float32), f"a gap of {gap} at {m}x{n}"
+        small, values = max(m, n) <= JAX_PEERS_LARGEST, np.asarray(solution.value)
         # linrax never returns on some learned tables.
-        ours, peer = (
-            count / seconds,
-            None if family == "learned" else _linrax_rate(games, solution.value),
-        )
-        values, _, highs_seconds = timed(lambda games: [highs(x) for x in games], games[:2])
-        np.testing.assert_allclose(values, solution.value[:2], atol=1e-5)
+        suits_linrax = small and family == "uniform" and installed("linrax")
+        rates = {
+            "linrax": suits_linrax and _batched_rate(by_linrax, games, values),
+            "qpax": small and installed("qpax") and _batched_rate(by_qpax, games[::8], values[::8]),
+            "HiGHS": _serial_rate(by_highs, games, values),
+            "OpenSpiel": installed("pyspiel", "cvxpy", "ecos")
+            and _serial_rate(by_openspiel, games, values),
+        }
         yield {
             "games": f"{family} {m}x{n}",
-            "batch": count,
-            "games a second": ours,
-            "linrax": peer,
-            "times linrax": peer and ours / peer,
-            "times HiGHS": ours * highs_seconds / 2,
+            "games a second": count / seconds,
+            **{f"times {x}": count / seconds / rate if rate else None for x, rate in rates.items()},
             "one game, microseconds": 1e6 * timed(jm.solve_matrix, jnp.asarray(games[0]))[2],
             "compile, seconds": first - seconds,
         }
 
 
-def _linrax_rate(games, values):
+def _batched_rate(solve, games, values):
     """At whichever batch size suits it best. It need be right only on the median game."""
-    if importlib.util.find_spec("linrax") is None or games.shape[-1] > LINRAX_LARGEST:
-        return None
-    from linrax import linprog
-
-    def value(payoff):
-        m, n = payoff.shape
-        step, _ = linprog(-jnp.ones(n), A_ub=payoff + 2, b_ub=jnp.ones(m))
-        return 1 / step.x.sum() - 2
-
     rates = []
-    for count in (len(games) // 512 + 1, len(games) // 64 + 1, len(games) // 8):
-        found, _, seconds = timed(jax.jit(jax.vmap(value)), jnp.asarray(games[:count]))
-        assert np.median(abs(found - values[:count])) < 1e-3, "linrax is not solving these games"
-        rates.append(count / seconds)
-    return max(rates)
+    for count in (len(games) // 512 + 1, len(games) // 64 + 1, len(games) // 8 + 1):
+        (found, _), _, seconds = timed(jax.jit(jax.vmap(solve)), jnp.asarray(games[:count]))
+        errors = np.nan_to_num(abs(found - values[:count]), nan=np.inf)
+        if np.median(errors) < 1e-2:
+            rates.append(count / seconds)
+    return max(rates, default=None)
+
+
+def _serial_rate(solve, games, values):
+    found, _, seconds = timed(lambda games: [solve(x)[0] for x in games], games[:2].astype(float))
+    np.testing.assert_allclose(found, values[:2], atol=1e-5)
+    return 2 / seconds

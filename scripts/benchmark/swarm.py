@@ -1,12 +1,11 @@
-"""The pursuit alone, beside JaxMARL's `simple_tag`; and training, beside the same loop in PyTorch."""
-
-import importlib.util
+"""The pursuit beside JaxMARL's `simple_tag`, and training beside the same loop in PyTorch."""
 
 import jax
 import jax.numpy as jnp
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.interop.extras import require
+from scripts.benchmark.peer_solvers import installed
 from scripts.benchmark.timing import timed
 
 SIZES = 8, 32, 100, 1024
@@ -39,7 +38,7 @@ def measure(args):
 
 
 def _installed(library, agents):
-    return (agents <= PEERS_LARGEST and importlib.util.find_spec(library)) or None
+    return (agents <= PEERS_LARGEST and installed(library)) or None
 
 
 def _rate(reset, step, agents, actions, worlds):

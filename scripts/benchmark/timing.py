@@ -1,6 +1,9 @@
 """Clocks and tables."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -32,18 +35,28 @@ def machine():
     return {"processor": processor, **describe_machine(jax.devices())}
 
 
-def print_rows(rows):
-    """Print dictionaries as a Markdown table as they arrive, and return them."""
-    seen = []
-    for row in rows:
-        if not seen:
-            print("|", " | ".join(row), "|\n|", " | ".join(["---"] * len(row)), "|")
-        print("|", " | ".join(map(_cell, row.values())), "|", flush=True)
-        seen.append(row)
-    return seen
+def run_python(arguments, cache, folder=None):
+    """A new process's output, and its seconds from start to exit, with `cache` as its own."""
+    inherited = {key: x for key, x in os.environ.items() if "COMPILATION_CACHE" not in key}
+    options = {"env": inherited | {"XDG_CACHE_HOME": str(cache)}, "cwd": folder}
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout, time.perf_counter() - start
+
+
+def table_lines(rows):
+    """Dictionaries as a Markdown table, a line at a time."""
+    for number, row in enumerate(rows):
+        if number == 0:
+            yield f"| {' | '.join(row)} |"
+            yield "|" + " --- |" * len(row)
+        yield f"| {' | '.join(map(_cell, row.values()))} |"
 
 
 def _cell(value):
+    if isinstance(value, float) and value >= 1e6:
+        return f"{value / 1e9:.3g} G" if value >= 999.5e6 else f"{value / 1e6:.3g} M"
     if isinstance(value, float):
         return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
     if isinstance(value, int):

@@ -1,0 +1,55 @@
+"""Minimax-Q beside the same learner in Numba, on linrax, and with an LP call for each update."""
+
+import numpy as np
+
+import jaxmarl_minimax as jm
+from scripts.benchmark import peer_learners
+from scripts.benchmark.peer_solvers import by_highs, by_pulp, installed
+from scripts.oracles import highs
+
+# Each game's options, and the steps of a run.
+CASES = {
+    "matching pennies": ("matching-pennies", {}, 10**6),
+    "soccer": ("soccer", {}, 10**6),
+    "100 states, 2x2": ("random", {"rows": 2, "cols": 2}, 10**6),
+    "100 states, 4x4": ("random", {"rows": 4, "cols": 4}, 10**6),
+    "100 states, 8x8": ("random", {"rows": 8, "cols": 8}, 10**5),
+    "100 states, 16x16": ("random", {"rows": 16, "cols": 16}, 10**5),
+}
+
+
+def measure(args):
+    for label, (name, options, steps) in CASES.items():
+        experiment = jm.preset("littman", name, opponent="random", **options)
+        game, seeds = experiment.env, 4096 if args.gpu else 8
+        ours = jm.sweep(experiment, seeds, steps, points=1, progress=False).timings
+        short = 20_000 // game.reward.shape[1] ** 2
+        rates = {
+            "Numba": installed("numba") and _checked(*peer_learners.in_numba(game, steps)),
+            "linrax": installed("linrax") and _checked(*peer_learners.on_linrax(game, short, 256)),
+            "HiGHS": _checked(*peer_learners.in_python(game, 300, _filling(by_highs))),
+            "PuLP": installed("pulp")
+            and _checked(*peer_learners.in_python(game, 100, _filling(by_pulp))),
+        }
+        yield {
+            "game": label,
+            "updates a second": ours.updates_per_second,
+            "Numba": rates["Numba"] or None,
+            **{f"times {x}": ours.updates_per_second / y if y else None for x, y in rates.items()},
+        }
+
+
+def _filling(solve):
+    def maxmin(payoff, strategy, *_):
+        value, strategy[:] = solve(payoff.astype(float))
+        return value
+
+    return maxmin
+
+
+def _checked(rate, q, values):
+    """A peer must have solved most of the states that it has learnt most about."""
+    changed = np.argsort(-abs(np.asarray(q) - 1).sum((1, 2)))[:9]
+    errors = [abs(highs(q[state]) - values[state]) for state in changed]
+    assert np.median(errors) < 5e-3, "a peer's values do not solve its Q"
+    return rate
