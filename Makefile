@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark gpu
 
 demo: .venv/installed
 	$(BIN)/jaxmarl-minimax demo
@@ -16,6 +16,9 @@ lint: .venv/installed-dev
 
 benchmark: .venv/installed-bench
 	$(BIN)/python -m scripts.benchmark $(ARGS)
+
+gpu: .venv/installed-cuda .venv/installed-bench test
+	$(BIN)/python -m scripts.benchmark --gpu $(ARGS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -11,11 +11,23 @@ from jaxmarl_minimax.cli import main
 
 # Several test processes share one GPU, where there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-# Keeps commands away from the user's own cache.
-os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
 jax.config.update("jax_numpy_rank_promotion", "raise")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _share_compiled_programs(tmp_path_factory):
+    """Among this run's processes, which also keeps commands away from the user's own cache."""
+    base = tmp_path_factory.getbasetemp()
+    options = {
+        "jax_compilation_cache_dir": str((base.parent if "popen" in base.name else base) / "cache"),
+        "jax_compilation_cache_max_size": 2**31,  # with a limit, JAX locks the folder to write
+        "jax_persistent_cache_min_compile_time_secs": 0.3,
+    }
+    for name, value in options.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
 
 
 @pytest.fixture(scope="session")

@@ -109,7 +109,8 @@ def test_the_demo_draws_its_figures_beside_an_earlier_ones(run, tmp_path):
     report = json.loads(run("demo --json")[1])
     assert report["exploitability"]["Soccer: Default settings"] <= 0.03
     assert (tmp_path / "demo/soccer.png").read_text() == "earlier"
-    for name in ("pennies", "soccer"):
+    assert (report["clean"] >= 0.99, report["distance"] <= 0.31) == (True, True)
+    for name in ("pennies", "soccer", "pursuit"):
         assert matplotlib.image.imread(tmp_path / f"demo-2/{name}.png").std() > 0.05
 
 

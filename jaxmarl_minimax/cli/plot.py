@@ -10,7 +10,7 @@ import typer
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.cli import options
-from jaxmarl_minimax.cli.output import print_json, print_table
+from jaxmarl_minimax.cli.output import plain, print_json, print_table
 
 _MOST_CURVES = 256
 
@@ -60,13 +60,16 @@ def plot(
             with plots.figure(*files(f"{name}-final"), size=(size[1] + 0.8, size[0])) as drawing:
                 plots.heat_map(drawing.subplots(), curves.isel(step=-1), statistic=statistic)
     if "clean" in metrics and not result.grid:
-        env, policy = result.experiment(part="env"), result.policy(metrics.seed.values[0])
-        with plots.figure(*files("actions"), size=(4.2, 3.4)) as drawing:
-            plots.action_field(drawing.subplots(), env, policy)
-        written.append(target / "pursuit.gif")
-        plots.animate_pursuit(
-            written[-1], {"Learned": (env, policy), "Scripted": (env, "scripted")}
-        )
+        try:
+            env, policy = result.experiment(part="env"), result.policy(metrics.seed.values[0])
+        except ValueError as error:  # it has a path or a network of the user's own
+            print(plain(f"warning: the policy is not drawn, since {error}"), file=sys.stderr)
+        else:
+            with plots.figure(*files("actions"), size=(4.2, 3.4)) as drawing:
+                plots.action_field(drawing.subplots(), env, policy)
+            written.append(target / "pursuit.gif")
+            panels = {"Learned": (env, policy), "Scripted": (env, "scripted")}
+            plots.animate_pursuit(written[-1], panels)
     if csv:
         result.to_csv(target / "curves.csv")
         written.append(target / "curves.csv")

@@ -67,7 +67,9 @@ def _solve_as_matrix(game: "MarkovGame") -> dict[str, Any] | None:
 def _solve_by_iteration(name: str, game: "MarkovGame") -> dict[str, Any]:
     import jax
 
-    solution = jax.device_get(jm.solve_game(game))
+    # With no discount, values may close in only as 1 / iterations, so less is asked of them.
+    tolerance = 1e-7 if game.discount == 1 else None
+    solution = jax.device_get(jm.solve_game(game, tolerance=tolerance))
     if not solution.converged:
         raise ValueError(
             f"{name} did not converge: after {solution.iterations:,} iterations a value still"

@@ -81,5 +81,14 @@ def for_training(env: Any) -> list[Any]:
     return env.for_training() if hasattr(env, "for_training") else [env]
 
 
+def observation_shape(env: SwarmEnv) -> tuple[int, int]:
+    """The number of agents, and of features."""
+    return jax.eval_shape(_first_observations, env).shape
+
+
 def agent_count(env: SwarmEnv) -> int:
-    return len(jax.eval_shape(lambda: env.observe(env.reset(jax.random.key(0)))))
+    return observation_shape(env)[0]
+
+
+def _first_observations(env: SwarmEnv) -> Array:
+    return env.observe(env.reset(jax.random.key(0)))

@@ -46,10 +46,13 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "batch features"]) -> Float[Array, "batch outputs"]:
-        units, initial = inputs.T, nn.initializers.lecun_uniform(in_axis=1, out_axis=0)
+        units, initial = (
+            inputs.T.astype(float),
+            nn.initializers.lecun_uniform(in_axis=1, out_axis=0),
+        )
         for layer, width in enumerate((*self.hidden, self.outputs)):
-            weights = self.param(f"weights_{layer}", initial, (width, len(units)))
-            biases = self.param(f"biases_{layer}", nn.initializers.zeros, (width,))
+            weights = self.param(f"weights_{layer}", initial, (width, len(units)), float)
+            biases = self.param(f"biases_{layer}", nn.initializers.zeros, (width,), float)
             units = _product(weights, nn.leaky_relu(units) if layer else units) + biases[:, None]
         return units.T
 
@@ -63,7 +66,7 @@ class Embedded(nn.Module):
 
     @nn.compact
     def __call__(self, index: Int[Array, "batch"]) -> Float[Array, "batch outputs"]:
-        first = nn.leaky_relu(nn.Embed(self.inputs, self.hidden[0])(index))
+        first = nn.leaky_relu(nn.Embed(self.inputs, self.hidden[0], param_dtype=float)(index))
         return MLP(self.hidden[1:], self.outputs)(first)
 
 

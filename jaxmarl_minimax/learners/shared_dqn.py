@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float, Int, Key
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.protocols import SwarmEnv
+from jaxmarl_minimax.envs.protocols import SwarmEnv, observation_shape
 from jaxmarl_minimax.envs.pursuit import Pursuit
 from jaxmarl_minimax.learners.dqn import DQN, pick
 from jaxmarl_minimax.learners.networks import MLP, Compass, Network, check_network
@@ -55,8 +55,7 @@ class SharedDQN(DQN):
         return MLP(self.hidden or (64, 64), env.actions)
 
     def first_params(self, key: Key[Array, ""], env: SwarmEnv) -> Any:
-        seen = jax.eval_shape(lambda: env.observe(env.reset(key)))
-        return self.network_for(env).init(key, jnp.ones(seen.shape))
+        return self.network_for(env).init(key, jnp.ones(observation_shape(env)))
 
     def q_values(
         self, params: Any, env: SwarmEnv, inputs: Float[Array, "batch features"]
@@ -104,8 +103,10 @@ class GreedyPolicy:
     def q_values(
         self, observations: Float[ArrayLike, "*batch features"]
     ) -> Float[Array, "*batch actions"]:
-        *batch, features = jnp.shape(observations)
-        inputs = jnp.reshape(jnp.asarray(observations), (-1, features))
+        inputs, features = jnp.asarray(observations), observation_shape(self.env)[1]
+        batch = inputs.shape[:-1]
+        checks.check_shape("observations", inputs, (*batch, features), "[..., features]")
+        inputs = inputs.reshape(-1, features)
         return self.learner.q_values(self.params, self.env, inputs).reshape(*batch, -1)
 
 
