@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array
 from jaxtyping import ArrayLike, Int, Key
 
@@ -162,4 +163,4 @@ def _opponent(opponent: Any, env: Any) -> Any:
         return opponent
     policy = as_policy("opponent", opponent, env.col_legal)
     checks.check_shape("opponent", policy, env.col_legal.shape, "[S, B]")
-    return FixedPlayer(policy)
+    return FixedPlayer(policy[0] if jnp.asarray(opponent).ndim == 1 else policy)

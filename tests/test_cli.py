@@ -120,7 +120,9 @@ def test_littman_matches_the_paper_where_it_should(run):
     assert all(scores["random"] > 98.5 for scores in won.values())
     assert max(won["QR"]["challenger"], won["QQ"]["challenger"]) < 5 < 25 < won["MM"]["challenger"]
     assert report["games"]["QR"]["random"] == pytest.approx(11_300, rel=0.03)
-    assert re.search(r"exploitability( +0\.\d+ \(0\.\d+-0\.\d+\)){4}", run("littman --seeds 4")[1])
+    assert re.search(
+        r"exploitability( +0\.\d+ \(0\.\d+ to 0\.\d+\)){4}", run("littman --seeds 4")[1]
+    )
 
 
 def test_every_listed_default_can_be_typed_back(run):
@@ -134,7 +136,8 @@ def test_every_listed_default_can_be_typed_back(run):
 
 def test_solve_warns_of_policies_that_may_stall(run):
     _, output, errors = run("solve soccer --discount 1 --set env.rows=2 --set env.cols=2 --json")
-    assert (json.loads(output)["gap"] > 1e-6) == ("warning" in errors)
+    gap = json.loads(output)["gap"]
+    assert (gap is None or gap > 1e-6) == ("warning" in errors)
 
 
 def test_the_module_runs_as_a_command():

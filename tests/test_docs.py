@@ -2,6 +2,7 @@ import re
 import runpy
 from pathlib import Path
 
+import jax
 import pytest
 
 import jaxmarl_minimax as jm
@@ -18,7 +19,8 @@ PAGES = {
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec("\n".join(PAGES[page]), names)
+    with jax.numpy_rank_promotion("allow" if page == "adapters.md" else "raise"):  # for JaxMARL
+        exec("\n".join(PAGES[page]), names)
     assert "jm" in names
 
 

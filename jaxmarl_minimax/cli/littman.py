@@ -34,5 +34,5 @@ def littman(
             ]
     rows["exploitability"] = spell_intervals(jm.summarize(ours.exploitability), 3)
     for label, cells in rows.items():
-        print(f"{label:36}" + "".join(f"{cell:23}" for cell in cells).rstrip())
+        print(f"{label:36}" + "".join(f"{cell:26}" for cell in cells).rstrip())
     print(f"\nMeans over {seeds:,} seeds, with 95% bootstrap intervals.")

@@ -14,7 +14,7 @@ from jaxmarl_minimax.pytree import frozen
 class FixedPlayer:
     """Plays by `prob`, or uniformly over its legal actions if that is None."""
 
-    prob: Float[Array, "S A"] | None
+    prob: Float[Array, "*S A"] | None
 
     def init(self, key: Key[Array, ""], seat: Seat) -> None:
         return None
@@ -22,10 +22,16 @@ class FixedPlayer:
     def behaviour(
         self, tables: None, seat: Seat, state: Int[Array, ""], clock: Clock
     ) -> Float[Array, "A"]:
-        return seat.uniform(state) if self.prob is None else read(self.prob, state)
+        if self.prob is None:
+            return seat.uniform(state)
+        return self.prob if self.prob.ndim == 1 else read(self.prob, state)
 
     def update(self, tables: None, seat: Seat, transition: Transition, clock: Clock) -> None:
         return None
 
     def policy(self, tables: None, seat: Seat) -> Float[Array, "S A"]:
-        return uniform(seat.legal) if self.prob is None else jnp.asarray(self.prob)
+        return (
+            uniform(seat.legal)
+            if self.prob is None
+            else jnp.broadcast_to(self.prob, seat.legal.shape)
+        )

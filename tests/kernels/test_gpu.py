@@ -58,7 +58,7 @@ def test_every_backend_solves_alike(backend):
 
 @pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep])
 def test_every_backend_trains_alike(backend):
-    from jaxmarl_minimax.experiment import _play
+    from jaxmarl_minimax.loops.tabular import _play
 
     game = random_game(0, 20, 3, 2, outcomes=10, illegal=0.2)
     experiment = jm.Experiment(game, jm.MinimaxQ(initial_noise=1.0), jm.WolfPHC())
@@ -68,7 +68,7 @@ def test_every_backend_trains_alike(backend):
     )
     shared = (
         runs.stream[0],
-        experiment,
+        experiment.loop,
         context.simulator,
         Clock(np.int32(0), np.int32(300)),
         np.int32(300),

@@ -8,6 +8,7 @@ import pytest
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import write
+from jaxmarl_minimax.learners.player import Seat
 from jaxmarl_minimax.pytree import frozen
 from scripts.families import relative_gap
 from scripts.oracles import highs
@@ -133,7 +134,7 @@ def test_the_classic_preset_starts_as_published_and_mixes_evenly():
     assert not runs.metrics["value"][:, 0].any()
     assert abs(runs.row - 0.5).mean() < 0.02
     first = jax.vmap(experiment.learner.init, (0, None))(
-        jax.random.split(jax.random.key(0), 2000), experiment.seats[0]
+        jax.random.split(jax.random.key(0), 2000), Seat.pair(experiment.env)[0]
     )
     np.testing.assert_allclose(
         np.quantile(first.q, [0, 0.25, 0.5, 1]), [0, 0.25, 0.5, 1], atol=0.02

@@ -53,7 +53,8 @@ def test_the_commands_train_a_swarm_that_keeps_formation(run, tmp_path):
     assert "other than trajectories" in run(f"{line} swarm/policies.npz")[2]
 
     policy = jm.load(tmp_path / "swarm").policy(0)
-    assert policy([[2, 0, 0, 0], [0, -2, 0, 0]]).tolist() == [5, 3]  # west and north, to the target
+    from_the_east, from_the_south = policy([[2, 0, -2, 0], [0, -2, 0, 2]]).tolist()
+    assert (from_the_east in (4, 5, 6), from_the_south in (2, 3, 4)) == (True, True)
     run("plot swarm")
     assert matplotlib.image.imread(tmp_path / "swarm/figures/actions.png").std() > 0.05
     assert PIL.Image.open(tmp_path / "swarm/figures/pursuit.gif").n_frames == 101

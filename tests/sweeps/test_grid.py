@@ -99,6 +99,8 @@ def test_wholes_are_changed_before_their_parts_and_are_labelled(soccer):
     assert grid.labels["learner"] == ["QLearning", "MinimaxQ(exploration=linear(1,0.1))"]
     assert {job.learner.initial_value for job in grid.jobs} == {1.0}
     assert {len(job.env.reward) for job in grid.jobs} == {10 * 9 * 2}
+    with pytest.raises(ValueError, match="opponent must have shape"):
+        change(jm.Experiment(soccer, opponent=np.full((760, 5), 0.2)), "env.rows", 2)
     assert change(Walk(), "extra", "huber").extra == "huber"
 
 
