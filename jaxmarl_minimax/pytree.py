@@ -60,8 +60,13 @@ def unchecked(record: T, **changes: Any) -> T:
 
 
 def as_pytree(function: Any) -> Any:
-    """A function that can be passed to `jit`. One that is a pytree already stays as it is."""
-    return jax.tree_util.Partial(function) if jax.tree_util.all_leaves([function]) else function
+    """A function that can be passed to `jit`. One that is a pytree already stays as it is.
+
+    Any other gets a new wrapper, so `jit` never reuses a trace of what it read at an earlier call.
+    """
+    if not jax.tree_util.all_leaves([function]):
+        return function
+    return jax.tree_util.Partial(lambda *args: function(*args))
 
 
 def select(chosen: Bool[Array, "*batch"], when_true: T, when_false: T) -> T:

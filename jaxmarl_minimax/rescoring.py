@@ -48,7 +48,9 @@ def score_yardsticks(
         env = _env(result, first | dict(point), changes)
         return _stacked([evaluate(env, name, episodes, seed) for name in yardsticks(env)])
 
-    swept = {path: labels for path, labels in result.grid.items() if path.split(".")[0] == "env"}
+    varying = {path for path in result.grid if path.split(".")[0] == "env"}
+    varying -= {f"env.{name}" for name in changes}
+    swept = {path: labels for path, labels in result.grid.items() if path in varying}
     return _over(swept, scores, policy=yardsticks(_env(result, first, changes)))
 
 

@@ -40,8 +40,9 @@ def evaluate(
         by_seed = {name: scores[name].values.tolist() for name in report.headlines(scores)}
         print_json(report.scores_as_json(scores, result.finite, yardsticks) | {"by_seed": by_seed})
         return
+    played = {"played with": " ".join(settings)} if settings else {}
     saved = {"trajectories": str(trajectories)} if trajectories else {}
-    print_table(report.scores_as_table(scores, result.finite, yardsticks) | saved)
+    print_table(report.scores_as_table(scores, result.finite, yardsticks) | played | saved)
 
 
 def _check_replaceable(path: Path) -> None:

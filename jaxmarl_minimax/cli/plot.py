@@ -62,7 +62,7 @@ def plot(
     if "clean" in metrics and not result.grid:
         try:
             env, policy = result.experiment(part="env"), result.policy(metrics.seed.values[0])
-        except ValueError as error:  # it has a path or a network of the user's own
+        except ValueError as error:  # it has a network of the user's own
             print(plain(f"warning: the policy is not drawn, since {error}"), file=sys.stderr)
         else:
             with plots.figure(*files("actions"), size=(4.2, 3.4)) as drawing:

@@ -56,12 +56,17 @@ def train(
     firsts = {"learner": learner, "opponent": opponent} | {k: v[0] for k, v in values.items()}
     experiment = _experiment(game, preset, firsts)
     grid: dict[str, Any] = {path: axis for path, axis in values.items() if len(axis) > 1}
+    variants = [experiment]
     for player in {"learner", "opponent"} & set(grid):
         # A name stands for that learner with the preset's settings, and those given here.
         each = {name: _experiment(game, preset, firsts | {player: name}) for name in grid[player]}
         grid[player] = {name: getattr(variant, player) for name, variant in each.items()}
-    steps = steps_for(preset, experiment) if steps is None else steps
-    seeds = (4 if has_network(experiment) else 32) if seeds is None else seeds
+        variants += each.values()
+    if steps is None:
+        steps, *others = {steps_for(preset, variant) for variant in variants}
+        if others:
+            raise ValueError("a step of a network is not a step of a table, so give --steps")
+    seeds = (4 if any(map(has_network, variants)) else 32) if seeds is None else seeds
     result = jm.sweep(
         experiment,
         seeds,
@@ -74,7 +79,7 @@ def train(
 
     if jax.process_index() > 0:
         return
-    scores = result.final, result.finite, score_yardsticks(result, {}, None, seed=0)
+    scores = result.final, result.finite, score_yardsticks(result, {}, experiment.episodes, seed=0)
     speed = _agent_steps(result)
     if json:
         timings = report.timings_as_json(result.timings)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -50,7 +50,8 @@ class Pursuit:
 
     Attributes:
         agents: How many pursuers.
-        path: `"circle"`, `"eight"`, or a function from the time, in steps, to the target's place.
+        path: `"circle"`, `"eight"`, or a function from the step to the target's place. That is
+            called once for each step, to fill `waypoints`, and `path` then reads `"waypoints"`.
         horizon: Steps in an episode.
         sensing_radius: The field counts only pursuers this near. By default it counts all.
         speed: How far a pursuer moves in a step.
@@ -61,10 +62,11 @@ class Pursuit:
         collision_ends: Whose episode a collision ends: `"all"`, or only the `"collided"`, who then
             begin another where they are. By default the latter in training, and otherwise all.
         training_sizes: Swarm sizes to train on, side by side. By default `agents` alone.
+        waypoints: The target's place at the start, and after each step.
     """
 
     agents: int = static(default=8)
-    path: str | Callable[[Float[Array, ""]], Float[Array, "2"]] = static(default="circle")
+    path: str | Callable[[float], Any] = static(default="circle")
     horizon: int = static(default=200)
     sensing_radius: Number | None = None
     charge: Number = 1.0
@@ -79,6 +81,7 @@ class Pursuit:
     collision_penalty: Number = 200.0
     collision_ends: str | None = static(default=None)
     training_sizes: tuple[int, ...] = static(default=())
+    waypoints: Float[Array, "T 2"] | None = None
 
     actions = len(MOVES)
     may_be_nan = "distance", "spacing_cv"  # where no episode is clean
@@ -90,9 +93,10 @@ class Pursuit:
             "the largest training size", max((1, *self.training_sizes)), 1, MOST_AGENTS
         )
         checks.check_count("horizon", self.horizon)
-        for name in ("sensing_radius", "start_width"):
-            if getattr(self, name) is not None:
-                checks.check_number(name, getattr(self, name), 0, above=name == "start_width")
+        if self.start_width is not None:
+            checks.check_number("start_width", self.start_width, 0, above=True)
+        if checks.is_traced(self.sensing_radius) or self.sensing_radius not in (None, math.inf):
+            checks.check_number("sensing_radius", self.sensing_radius, 0)
         for name in (
             *("charge", "speed", "target_speed", "collision_radius", "start_gap"),
             *("distance_weight", "spacing_weight", "evenness_weight", "collision_penalty"),
@@ -100,11 +104,8 @@ class Pursuit:
             checks.check_number(name, getattr(self, name), 0)
         if self.collision_ends is not None:
             checks.check_choice("collision_ends", self.collision_ends, ["all", "collided"])
-        if callable(self.path):
-            place = jax.eval_shape(lambda: self.target_at(jnp.zeros(()), jnp.int32(0)))
-            checks.check_shape("what path returns", place, (2,), "[x and y]")
-        else:
-            checks.check_choice("path", self.path, PATHS)
+        assign(self, waypoints=self._waypoints())
+        assign(self, path="waypoints" if callable(self.path) else self.path)
         if not checks.is_traced(self):
             for agents in (self.agents, *self.training_sizes):
                 self._check_room(agents)
@@ -120,7 +121,9 @@ class Pursuit:
     def step(self, key: Key[Array, ""], state: State, actions: Int[Array, "N"]) -> Step:
         """Nothing is random once an episode has begun, so `key` is not used."""
         checks.check_shape("actions", actions, (self.agents,), "[agents]")
-        moved = state.pursuers + self.speed * jnp.array(MOVES)[actions]
+        # An action out of range gives NaN, which counts as a collision.
+        moves = jnp.array(MOVES).at[actions].get(mode="fill", wrap_negative_indices=False)
+        moved = state.pursuers + self.speed * moves
         state = self.state_at(moved, state.phase, state.step + 1)
         reward = -(
             self.distance_weight * _lengths(state.pursuers - state.target[None])
@@ -138,15 +141,16 @@ class Pursuit:
         target = self.target_at(phase, step)
         radius = jnp.inf if self.sensing_radius is None else self.sensing_radius
         field, nearest = neighbours(pursuers, radius)
-        collided = jnp.minimum(nearest, _lengths(pursuers - target[None])) < self.collision_radius
+        clearance = jnp.minimum(nearest, _lengths(pursuers - target[None]))
+        collided = ~(clearance >= self.collision_radius)
         nearest = nearest if self.agents > 1 else jnp.zeros_like(nearest)
         return State(pursuers, target, phase, step, self.charge * field, nearest, collided)
 
     def target_at(self, phase: Float[Array, ""], step: Int[Array, ""]) -> Float[Array, "2"]:
         """`phase`, from 0 to 1, is how far round its lap the target began."""
-        if callable(self.path):
-            return jnp.asarray(self.path(step.astype(float)), float)
-        path, lap = PATHS[self.path]
+        if self.waypoints is not None:
+            return jnp.asarray(self.waypoints).at[step].get(mode="clip")
+        path, lap = PATHS[str(self.path)]
         return path(phase * lap + self.target_speed * step)
 
     def at_each_size(self) -> list["Pursuit"]:
@@ -178,6 +182,25 @@ class Pursuit:
         """How validation ranks policies. A larger swarm has more chances to collide."""
         safety = 32 / self.agents**0.5 * scores["clean"]
         return safety - scores["distance"] - 0.3 * scores["spacing_cv"]
+
+    def _waypoints(self) -> Float[Array, "T 2"] | None:
+        """A table, unlike a function, can be stored, and cannot change behind JAX's back."""
+        table: Any = self.waypoints
+        if callable(self.path):
+            table = [self.path(float(step)) for step in range(self.horizon + 1)]
+        else:
+            checks.check_choice("path", self.path, [*PATHS, "waypoints"])
+            if self.path in PATHS:
+                return None
+        table = checks.real_array("path", [] if table is None else table)
+        if table.shape[1:] != (2,) or len(table) <= self.horizon:
+            raise ValueError(
+                f"path must give [x, y] for each step from 0 to the horizon of {self.horizon},"
+                f" and these places have shape {table.shape}"
+            )
+        if not checks.is_traced(table):
+            checks.check_each("path", table, np.isfinite(table), "places must be finite")
+        return jnp.asarray(table, float)
 
     def _half_width(self, agents: int) -> Number:
         return max(1.5, 0.3 * agents**0.5) if self.start_width is None else self.start_width

@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,8 @@ from jaxmarl_minimax.interop.matrix_text import (
 _DELIMITERS = "\t;,"  # a tie goes to the earlier, since a comma may be a decimal mark
 _MOST_CELLS = 5_000_000  # cheap to count, so a huge table is refused before it is read
 _SAMPLED_ROWS = 20
-_SUMMARIES: dict[str, Callable] = {"total": np.sum, "sum": np.sum, "min": np.min, "max": np.max}
+_SUMMARY = re.compile(r"\b(total|sum|min|max|worst|best|mean|average)", re.IGNORECASE)
+_TWO_AXES = re.compile(r"\w\s*\\\s*\w|\w\s+/\s+\w")  # such as "Row \ Column"
 _LETTER = re.compile(r"[^\W\d_]")
 _FAILED_NUMBER = re.compile(r"\W?(nan|inf|infinity|n/?a|null)|#.*[!?]|err:\d+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"\W?[1-9]\d{0,2}[.,]\d{3}")
@@ -79,6 +80,12 @@ def parse_spreadsheet(text: str) -> Matrix:
     check_size(len(body), width - left)
     if labelled and "" in first:
         raise ValueError(f"{body[first.index('')].place(margin)}: the row's label is missing")
+
+    if labelled and not header and _TWO_AXES.search(first[0]):
+        raise ValueError(
+            f"{body[0].place(margin)}: {reprlib.repr(first[0])} may head numbered columns or name"
+            " an action; leave the corner cell empty, or rename the action"
+        )
 
     payoff = np.array([_payoffs(row, left, margin) for row in body])
     _check_decimal_marks(body, left, delimiter)
@@ -180,8 +187,9 @@ def _check_decimal_marks(body: list[_Row], left: int, delimiter: str) -> None:
 
 def _check_no_summary(kind: str, label: str, payoff: Float[np.ndarray, "A B"]) -> None:
     """Totals, and a textbook's row minima and column maxima, would pass for one more action."""
-    word = re.search(rf"\b({'|'.join(_SUMMARIES)})", label.lower())
-    if word and len(payoff) > 2 and np.allclose(payoff[-1], _SUMMARIES[word[1]](payoff[:-1], 0)):
+    if len(payoff) < 3 or not _SUMMARY.search(label):
+        return
+    if any(np.allclose(payoff[-1], of(payoff[:-1], 0)) for of in (np.sum, np.min, np.max, np.mean)):
         raise ValueError(
             f"the last {kind}, {reprlib.repr(label)}, looks like a summary of the others;"
             " remove it, or rename it if it is an action"

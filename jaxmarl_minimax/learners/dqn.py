@@ -1,6 +1,7 @@
 """What the deep Q-learners share: their settings, and the step from experience to new weights."""
 
 import abc
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -75,11 +76,22 @@ class DQN(abc.ABC):
     batch_size: int = static(default=512)
     replay_size: int = static(default=2**18)
 
+    # A policy can be rebuilt without these, which may be code that the results do not hold.
+    training_only = "optimiser", "learning_rate", "exploration", "max_gradient_norm"
+
     def __post_init__(self) -> None:
         if self.hidden is not None:
             assign(self, hidden=checks.counts("hidden", self.hidden))
-        if self.optimiser is not None and not hasattr(self.optimiser, "update"):
-            raise ValueError(f"optimiser must be one of Optax's, not {self.optimiser!r}")
+            if not self.hidden or isinstance(self.network, Network):
+                raise ValueError("hidden must give one or more layers, of a built-in network")
+        if self.optimiser is not None:
+            if not hasattr(self.optimiser, "update"):
+                raise ValueError(f"optimiser must be one of Optax's, not {self.optimiser!r}")
+            for name in ("learning_rate", "max_gradient_norm"):
+                if repr(getattr(self, name)) != repr(getattr(type(self), name)):
+                    raise ValueError(
+                        f"{name} has no effect beside your own optimiser; set it there"
+                    )
         check_rate("learning_rate", self.learning_rate)
         check_rate("exploration", self.exploration)
         checks.check_number("max_gradient_norm", self.max_gradient_norm, 0, above=True)
@@ -118,6 +130,9 @@ class DQN(abc.ABC):
     def init(self, key: Key[Array, ""], env: Any, inputs: Any, block: int) -> Memory:
         """`inputs` are `block` examples of what the network will see."""
         params = self.first_params(key, env)
+        if isinstance(params, Mapping) and "params" in params and len(params) > 1:
+            others = ", ".join(name for name in params if name != "params")
+            raise ValueError(f"the network has {others} beside params, which training would spoil")
         zeros = jnp.zeros(block)
         like = Experience(inputs, zeros.astype(jnp.int32), zeros, zeros, inputs)
         window, replay = Window.empty(like, self.n_step), Replay.empty(like, self.replay_size)

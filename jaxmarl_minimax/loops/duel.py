@@ -139,8 +139,8 @@ class DuelLoop:
         step = jax.vmap(env.step)(jax.random.split(next(keys), len(a)), run.states, a, b)
         cut_short = jax.random.uniform(next(keys), a.shape) < self.restart
         over = step.terminated | step.truncated | cut_short
-        discount = jnp.where(step.terminated, 0, env.discount)
-        played = Transition(run.states, a, b, step.reward, discount, step.state)
+        discount = jnp.where(step.terminated, 0.0, env.discount)
+        played = Transition(run.states, a, b, step.reward.astype(float), discount, step.state)
         return run._replace(
             row=row.update(run.row, env, next(keys), played, over, clock),
             col=col.update(run.col, other_side, next(keys), played.mirrored(), over, clock),

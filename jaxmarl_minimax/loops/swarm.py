@@ -140,8 +140,8 @@ class SwarmLoop:
         new = Experience(
             before,
             actions,
-            _all_agents([step.reward for step in steps]),
-            jnp.where(terminated, 0, self.learner.discount),
+            _all_agents([step.reward for step in steps]).astype(float),
+            jnp.where(terminated, 0.0, self.learner.discount),
             self._observe([step.state for step in steps]),
         )
         memory = self.learner.learn(run.memory, self.env, learn_key, new, _all_agents(ended), clock)

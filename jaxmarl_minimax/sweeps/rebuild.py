@@ -16,8 +16,13 @@ from jaxmarl_minimax.sweeps.settings import fields_of
 _HOMES = "experiment.py", "interop/from_jaxmarl.py", "envs/**/[!_]*.py", "learners/**/[!_]*.py"
 
 
-def rebuild(description: Description, point: int, part: str, given: Mapping[str, Any]) -> Any:
-    """The experiment at a grid point, or its `part`. `given` supplies fields by path."""
+def rebuild(
+    description: Description, point: int, part: str, given: Mapping[str, Any], to_train: bool = True
+) -> Any:
+    """The experiment at a grid point, or its `part`. `given` supplies fields by path.
+
+    Unless it is `to_train`, the fields that a class lists as `training_only` take their defaults.
+    """
     stored = description.shared | description.varied[point]
     for path in [part or ROOT, *given]:
         checks.check_choice("setting", path, stored)
@@ -47,6 +52,9 @@ def rebuild(description: Description, point: int, part: str, given: Mapping[str,
         return tuple(value_of(x, path) for x in entry) if isinstance(entry, list) else entry
 
     def record_of(cls: type, path: str) -> Any:
+        for name in () if to_train else getattr(cls, "training_only", ()):
+            for key in [key for key in stored if f"{key}.".startswith(f"{join(path, name)}.")]:
+                del stored[key]
         fields = [x for x in fields_of(cls) if x.init and join(path, x.name) in stored]
         return cls(**{x.name: field_at(join(path, x.name), _default(x)) for x in fields})
 

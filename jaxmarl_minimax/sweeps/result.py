@@ -92,7 +92,9 @@ class Result:
         if seed not in (seeds := self.metrics.indexes["seed"]):
             raise ValueError(f"seed {seed!r} is not one of this sweep's {len(seeds):,}")
         kept = {name: x[seeds.get_loc(seed)] for name, x in self.arrays(point).items()}
-        return kept["row"] if "row" in kept else self.experiment(point, given=given).policy(kept)
+        if "row" in kept:
+            return kept["row"]
+        return self._experiment(point, "", given, to_train=False).policy(kept)
 
     def experiment(
         self, point: Point | None = None, *, part: str = "", given: Mapping[str, Any] | None = None
@@ -104,10 +106,7 @@ class Result:
             part: The path of the one part to rebuild, such as `"env"`.
             given: By path, the fields that were your own functions, modules or classes.
         """
-        number = self._find(point)[1]
-        if self.jobs and not given:
-            return operator.attrgetter(part)(self.jobs[number]) if part else self.jobs[number]
-        return rebuild(self.description, number, part, given or {})
+        return self._experiment(point, part, given, to_train=True)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the curves, with a row for each grid point, seed and step."""
@@ -122,6 +121,14 @@ class Result:
         spelt = [spell(label) for label in labels]
         checks.check_choice(f"value of {path}", spell(value), spelt)
         return spelt.index(spell(value))
+
+    def _experiment(
+        self, point: Point | None, part: str, given: Mapping[str, Any] | None, *, to_train: bool
+    ) -> Any:
+        number = self._find(point)[1]
+        if self.jobs and not given:
+            return operator.attrgetter(part)(self.jobs[number]) if part else self.jobs[number]
+        return rebuild(self.description, number, part, given or {}, to_train=to_train)
 
     def _find(self, point: Point | None) -> tuple[list[int], int]:
         """A grid point's index, and its number."""

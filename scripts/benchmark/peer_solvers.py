@@ -6,9 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import linprog
 
+from jaxmarl_minimax.interop.extras import require
+
 
 def installed(*libraries):
-    return all(map(importlib.util.find_spec, libraries))
+    """It imports them too: linrax makes arrays as it loads, which must not happen under `jit`."""
+    return all(importlib.util.find_spec(x) and require(x, "bench") for x in libraries)
 
 
 def by_linrax(payoff):

@@ -24,9 +24,12 @@ def measure(args):
         game, seeds = experiment.env, 4096 if args.gpu else 8
         ours = jm.sweep(experiment, seeds, steps, points=1, progress=False).timings
         short = 20_000 // game.reward.shape[1] ** 2
+        few = game.reward.shape[1] <= 8  # with 16 actions, linrax did not finish
         rates = {
             "Numba": installed("numba") and _checked(*peer_learners.in_numba(game, steps)),
-            "linrax": installed("linrax") and _checked(*peer_learners.on_linrax(game, short, 256)),
+            "linrax": few
+            and installed("linrax")
+            and _checked(*peer_learners.on_linrax(game, short, 256)),
             "HiGHS": _checked(*peer_learners.in_python(game, 300, _filling(by_highs))),
             "PuLP": installed("pulp")
             and _checked(*peer_learners.in_python(game, 100, _filling(by_pulp))),

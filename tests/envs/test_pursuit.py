@@ -92,6 +92,21 @@ def test_moves_and_the_time_limit():
     assert step(env, KEY, first.state, np.zeros(9, int)).truncated
 
 
+def test_an_action_out_of_range_counts_as_a_collision():
+    env = jm.make("pursuit", agents=3)
+    assert step(env, KEY, env.reset(KEY), np.array([-1, 8, 9])).state.collided[::2].all()
+
+
+def test_a_path_is_read_when_the_environment_is_made():
+    def line(time):
+        return [slope * time, 0]
+
+    for slope in (1, 3):
+        env = jm.make("pursuit", path=line, sensing_radius=np.inf)
+        target = step(env, KEY, env.reset(KEY), np.zeros(8, int)).state.target
+        assert target.tolist() == [slope, 0]
+
+
 @pytest.mark.parametrize("path", ["circle", "eight"])
 def test_the_target_keeps_its_speed_and_its_path(path):
     env = jm.make("pursuit", path=path)
@@ -120,7 +135,8 @@ def test_starts_fill_their_square_and_never_overlap(agents, options, width):
         ({"training_sizes": (8, 64), "start_width": 1}, "too small for 64"),
         ({"collision_radius": 0.4}, "make start_gap at least"),
         ({"path": "eigth"}, "did you mean 'eight'"),
-        ({"path": lambda time: time}, "what path returns must have shape"),
+        ({"path": lambda time: time}, r"path must give \[x, y\] for each step"),
+        ({"path": lambda time: [0, np.nan]}, "places must be finite"),
         ({"speed": -1}, "speed must be a number"),
         ({"collision_ends": "none"}, "choose from all, collided"),
     ],

@@ -59,6 +59,8 @@ def test_every_spelling_gives_the_same_matrix(text, row, col):
         ("1;2\n1.250;4", "line 2, column 1: '1.250' may be a decimal or thousands"),
         ("1,250\t2", "'1,250' may be a decimal or thousands"),
         ("1,5;2.5", r"'2.5' has '\.' where other payoffs have ','"),
+        (",L,R,Maximin\nU,4,1,1\nD,0,2,0", "last column, 'Maximin', looks like a summary"),
+        ("Row \\ Col,1,2\nup,3,-1\ndown,-2,1", "may head numbered columns"),
         (",L,R\nT,1,2\nB,3,4\nTotal,4,6", "last row, 'Total', looks like a summary"),
         (",L,R,Row min\nT,1,2,1\nB,4,3,3", "last column, 'Row min', looks like a summary"),
         ('1,2\n3,"4\n5,6', "line 2: check the quotes"),

@@ -1,5 +1,3 @@
-import dataclasses
-
 import chex
 import flax.linen as nn
 import jax
@@ -35,7 +33,7 @@ class Corridor:
 
 
 def learnt_q(pay, terminates, **settings):
-    learner = jm.SharedDQN(discount=0.5, learning_rate=jm.Linear(0.01, 0), **SMALL | settings)
+    learner = jm.SharedDQN(discount=0.5, **SMALL | settings)
     experiment = jm.Experiment(Corridor(jnp.array(pay, float), terminates), learner, episodes=2)
     run = jm.train(KEY, experiment, 2000, points=1)
     return experiment.policy(run.policies).q_values(np.eye(3))
@@ -47,7 +45,9 @@ def learnt_q(pay, terminates, **settings):
     ids=["an ending counts for nothing", "a time limit bootstraps"],
 )
 def test_one_step_targets_find_the_optimal_q(terminates, q):
-    found = learnt_q([[0, 1], [2, 0], [0, 2]], terminates, n_step=1)
+    found = learnt_q(
+        [[0, 1], [2, 0], [0, 2]], terminates, n_step=1, learning_rate=jm.Linear(0.01, 0)
+    )
     np.testing.assert_allclose(found, q, atol=0.02)
 
 
@@ -103,6 +103,8 @@ def test_the_mlps_own_gradient_rule_is_right():
         (lambda: jm.SharedDQN(network="compas"), "did you mean 'compass'"),
         (lambda: jm.SharedDQN(network=nn.Dense), "a module with init and apply"),
         (lambda: jm.SharedDQN(optimiser=1e-3), "one of Optax's"),
+        (lambda: jm.SharedDQN(optimiser=optax.sgd(1), learning_rate=0.1), "has no effect"),
+        (lambda: jm.SharedDQN(network=nn.Dense(9), hidden=8), "of a built-in network"),
         (lambda: jm.SharedDQN(hidden=(8, 0)), "each of hidden"),
         (lambda: jm.Experiment(jm.make("pursuit"), jm.MinimaxQ()), r"such as SharedDQN\(\)"),
         (lambda: jm.Experiment(jm.make("pursuit"), opponent="random"), "no opponent"),
@@ -114,7 +116,21 @@ def test_settings_that_cannot_work_are_named(call, message):
         call()
 
 
-def test_a_network_of_the_wrong_shape_is_named():
-    learner = dataclasses.replace(jm.SharedDQN(), network=nn.Dense(4))
-    with pytest.raises(ValueError, match=r"output must have shape \[batch, actions\]"):
-        jm.sweep(jm.Experiment(jm.make("pursuit"), learner), 1, 10)
+@pytest.mark.parametrize(
+    ("network", "message"),
+    [
+        (nn.Dense(4), r"output must have shape \[batch, actions\]"),
+        (nn.BatchNorm(use_running_average=True), "has batch_stats beside params"),
+    ],
+)
+def test_a_network_that_cannot_work_is_named(network, message):
+    with pytest.raises(ValueError, match=message):
+        jm.sweep(jm.Experiment(jm.make("pursuit"), jm.SharedDQN(network=network)), 1, 10)
+
+
+def test_a_policy_loads_without_the_optimiser_or_the_path_that_trained_it(tmp_path):
+    env = jm.make("pursuit", agents=1, horizon=2, path=lambda time: [time, 0])
+    learner = jm.SharedDQN("mlp", (4,), optax.sgd(0.01), discount=1, **SMALL)
+    result = jm.sweep(jm.Experiment(env, learner, episodes=1), 1, 5, points=1, out=tmp_path)
+    chex.assert_trees_all_equal(jm.load(tmp_path).policy().params, result.policy().params)
+    assert jm.load(tmp_path).experiment(part="env").waypoints[:, 0].tolist() == [0, 1, 2]

@@ -60,6 +60,14 @@ def test_the_commands_train_a_swarm_that_keeps_formation(run, tmp_path):
     assert PIL.Image.open(tmp_path / "swarm/figures/pursuit.gif").n_frames == 101
 
 
+def test_a_plain_policy_is_read_afresh_at_each_call():
+    def policy(observations):
+        return jnp.full(3, action)
+
+    for action in (0, 1):
+        assert jm.evaluate(Bandit(), policy, 1)["return"] == action
+
+
 @jm.frozen
 class Bandit:
     """One step, in which action 1 pays. Validation prefers whatever `favourite` says."""
