@@ -69,10 +69,10 @@ PRESETS = {
             "learning_rate": Linear(2e-3, 0.0),
             "exploration": Ramp(1.0, 0.43, 0.1),
             "reward_scale": 0.1,
-            "validate_every": 4000,
+            "validate_every": 2000,
         },
         {"training_sizes": (8, 16, 32, 64), "collision_penalty": 36.0},
-        steps=200_000,
+        steps=100_000,
     ),
 }
 TABULAR_STEPS, NETWORK_STEPS = 1_000_000, 40_000

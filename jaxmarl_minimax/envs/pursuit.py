@@ -23,6 +23,7 @@ MOST_AGENTS = 16_384
 MOVES = [(0.0, 0.0), *((math.cos(k * math.pi / 4), math.sin(k * math.pi / 4)) for k in range(8))]
 # Discs dropped at random jam when they cover 0.547 of the plane, and slow down long before.
 _DENSEST_START = 0.35
+_RARE = 6e-6  # episodes lost, for each ordered pair of pursuers
 _MOST_ROUNDS = 10_000
 
 
@@ -179,9 +180,9 @@ class Pursuit:
         return {"clean": clean.mean(), **means}
 
     def merit(self, scores: dict[str, Array]) -> Float[Array, ""]:
-        """How validation ranks policies. A larger swarm has more chances to collide."""
-        safety = 32 / self.agents**0.5 * scores["clean"]
-        return safety - scores["distance"] - 0.3 * scores["spacing_cv"]
+        """How validation ranks policies: by safety until collisions are rare, then by formation."""
+        safety = jnp.minimum(scores["clean"], max(1 - self.agents**2 * _RARE, 0.95))
+        return 8 * safety - scores["distance"] - 0.1 * scores["spacing_cv"]
 
     def _waypoints(self) -> Float[Array, "T 2"] | None:
         """A table, unlike a function, can be stored, and cannot change behind JAX's back."""

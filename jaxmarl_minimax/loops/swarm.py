@@ -148,11 +148,13 @@ class SwarmLoop:
         return run._replace(memory=memory, states=states)
 
     def _validate(self, kept: Kept, params: Any, stream: UInt32[Array, "2"]) -> Kept:
+        def merit_in(env: Any) -> Float[Array, ""]:
+            # Twice the episodes, since choosing the best of many favours those that were lucky.
+            scores = self._score(env, params, stream, 2 * self._episodes(env))
+            return env.merit(scores) if hasattr(env, "merit") else scores["return"]
+
         envs = self.env.at_each_size() if hasattr(self.env, "at_each_size") else [self.env]
-        rank = getattr(self.env, "merit", lambda scores: scores["return"])
-        # Twice the episodes, since choosing the best of many favours those that were lucky.
-        scores = [self._score(env, params, stream, 2 * self._episodes(env)) for env in envs]
-        merit = jnp.mean(jnp.stack([rank(score) for score in scores]))
+        merit = jnp.stack([merit_in(env) for env in envs]).mean()
         return select(merit >= kept.merit, Kept(params, merit), kept)
 
     def _best(self, run: Run) -> Any:
