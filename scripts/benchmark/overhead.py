@@ -10,7 +10,7 @@ import numpy as np
 
 import jaxmarl_minimax as jm
 
-ROUNDS = 3
+ROUNDS, LONG_RUN = 3, 10**7  # a long run is timed once
 # Each game's seeds and steps: on one core, then on a GPU. The last is long enough to be saved.
 CASES = [
     ("matching-pennies", (65_536, 2000), (2**20, 10**5)),
@@ -39,10 +39,12 @@ def compare(game, seeds, steps, clock):
         with tempfile.TemporaryDirectory() as out:
             return jm.sweep(experiment, seeds, steps, out=out).metrics.exploitability.values
 
-    curves, seconds = swept(), {bare: [], swept: []}
-    for run in [bare, swept] * ROUNDS:
+    jm.sweep(experiment, seeds, min(steps, LONG_RUN // 10), progress=False)
+    curves, seconds = None, {bare: [], swept: []}
+    for run in [bare, swept] * (1 if steps >= LONG_RUN else ROUNDS):
         start, result = clock(), run()
         seconds[run].append(clock() - start)
+        curves = result if curves is None else curves
         np.testing.assert_allclose(result.mean(0), curves.mean(0), rtol=0.2, atol=1e-3)
     loop, sweep = map(statistics.median, seconds.values())
     return {
