@@ -14,7 +14,7 @@ from scripts.benchmark.timing import run_python, timed
 # Each game's discount, and the tolerance: `value_iteration` stops once no value moves by this much.
 # We ask as much or more. Soccer needs a discount, which the peer gets as a factor on transitions.
 GAMES = {
-    "markov_soccer": (0.9, 1e-3),
+    "markov_soccer(horizon=100000)": (0.9, 1e-3),
     "oshi_zumo(coins=10,size=3)": (1, 1e-6),
     "goofspiel(num_cards=4)": (1, 1e-6),
 }
@@ -24,6 +24,7 @@ import pyspiel
 from open_spiel.python.algorithms import value_iteration as peer
 
 name, discount, tolerance = sys.argv[1], float(sys.argv[2]), float(sys.argv[3])
+sys.setrecursionlimit(10**5)  # it lists states depth first, which also needs the long horizon
 initialise = peer._initialize_maps
 
 def discounted(states, values, transitions):
