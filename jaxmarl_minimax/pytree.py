@@ -7,9 +7,10 @@ from typing import Any, TypeVar, dataclass_transform
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 T = TypeVar("T")
+Number = float | Float[Array, ""]  # a setting, which is an array once it is traced
 
 
 def static(**options: Any) -> Any:

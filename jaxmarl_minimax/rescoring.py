@@ -1,6 +1,5 @@
 """Scoring a finished sweep's policies again: on fresh episodes, or in a changed environment."""
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from jaxmarl_minimax.solvers.match import match
 from jaxmarl_minimax.solvers.response import exploitability
 from jaxmarl_minimax.solvers.shapley import solve_game
 from jaxmarl_minimax.sweeps import room
+from jaxmarl_minimax.sweeps.grid import points
 from jaxmarl_minimax.sweeps.result import Point, Result
 from jaxmarl_minimax.sweeps.settings import change_all
 
@@ -58,7 +58,7 @@ def record(
     result: Result, changes: Mapping[str, Any], episodes: int, seed: int
 ) -> dict[str, np.ndarray]:
     """The pursuit's episodes that `rescore` scores, each array as `[*grid, seed, episode, ...]`."""
-    envs = [_env(result, point, changes) for point in _points(result.grid)]
+    envs = [_env(result, point, changes) for point in points(result.grid)]
     first, *others = (
         jax.eval_shape(lambda x=env: trajectories(x, "random", episodes)) for env in envs
     )
@@ -70,7 +70,7 @@ def record(
     room.check_memory("the trajectories", shapes, "ask for fewer episodes")
     frames = {name: np.empty(x.shape, x.dtype) for name, x in shapes.items()}
     places = np.ndindex(result.finite.shape)
-    for env, point in zip(envs, _points(result.grid), strict=True):
+    for env, point in zip(envs, points(result.grid), strict=True):
         for policy, place in zip(_policies(result, point), places, strict=False):
             for name, values in trajectories(env, policy, episodes, seed).items():
                 frames[name][place] = values
@@ -99,10 +99,6 @@ def _exact_scores(result: Result, point: Point, game: MarkovGame) -> dict[str, A
     return jax.lax.map(scores, (row, col), batch_size=min(batch_size, len(row)))
 
 
-def _points(grid: dict[str, list[Any]]) -> Iterator[Point]:
-    return (dict(zip(grid, labels, strict=True)) for labels in itertools.product(*grid.values()))
-
-
 def _stacked(scores: list[dict[str, Any]]) -> dict[str, np.ndarray]:
     return jax.tree.map(lambda *values: np.stack(values), *scores)
 
@@ -112,6 +108,6 @@ def _over(
 ) -> xarray.Dataset:
     """`scores` at every point of a grid. Each of its arrays runs along the `last` axis."""
     coords = grid | last
-    stacked = _stacked([scores(point) for point in _points(grid)])
+    stacked = _stacked([scores(point) for point in points(grid)])
     shape = tuple(map(len, coords.values()))
     return xarray.Dataset({k: (list(coords), x.reshape(shape)) for k, x in stacked.items()}, coords)

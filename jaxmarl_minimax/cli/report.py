@@ -95,8 +95,9 @@ def _spell_figure(figure: float, digits: int) -> str:
 
 def _points(scores: "DataArray") -> Iterator[dict[str, Any]]:
     """The labels of each point along all axes but the last. With no others, there is one point."""
-    grid = {str(path): scores[path].values.tolist() for path in scores.dims[:-1]}
-    return (dict(zip(grid, labels, strict=True)) for labels in itertools.product(*grid.values()))
+    from jaxmarl_minimax.sweeps.grid import points
+
+    return points({str(path): scores[path].values.tolist() for path in scores.dims[:-1]})
 
 
 def _label(point: dict[str, Any]) -> str:

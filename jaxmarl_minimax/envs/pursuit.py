@@ -14,9 +14,7 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.neighbours import neighbours
 from jaxmarl_minimax.envs.paths import PATHS
 from jaxmarl_minimax.envs.protocols import Step
-from jaxmarl_minimax.pytree import assign, frozen, static, unchecked
-
-Number = float | Float[Array, ""]
+from jaxmarl_minimax.pytree import Number, assign, frozen, static, unchecked
 
 MOST_AGENTS = 16_384
 # Action 0 stays, and the others move east, north-east, north and so on round.

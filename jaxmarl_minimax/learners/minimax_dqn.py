@@ -10,7 +10,6 @@ from jaxtyping import Bool, Float, Key
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.protocols import ZeroSumEnv, action_counts
-from jaxmarl_minimax.kernels import kernel
 from jaxmarl_minimax.learners.dqn import DQN, Memory
 from jaxmarl_minimax.learners.networks import MLP, Embedded, Network, check_network
 from jaxmarl_minimax.learners.player import Transition, uniform
@@ -18,10 +17,9 @@ from jaxmarl_minimax.learners.replay import Experience
 from jaxmarl_minimax.learners.schedules import Clock, Geometric, Rate
 from jaxmarl_minimax.pytree import frozen, static
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
-from jaxmarl_minimax.solvers.matrix import solve_legal
+from jaxmarl_minimax.solvers.matrix import solve_each_legal
 
 _STATES_AT_ONCE = 1024
-_solve_each = jax.vmap(kernel(solve_legal))
 
 
 @frozen
@@ -67,21 +65,20 @@ class MinimaxDQN(DQN):
     def backup(
         self, env: ZeroSumEnv, inputs: Any, chooser: Float[Array, "batch A B"], judge: Array
     ) -> Float[Array, "batch"]:
-        solution = _solve_each(chooser, *jax.vmap(env.legal)(inputs))
+        solution = solve_each_legal(chooser, *jax.vmap(env.legal)(inputs))
         played = solution.row[:, :, None] * solution.col[:, None, :]
         return (played * judge).sum((1, 2)) if self.double else solution.value
 
     def solve(self, params: Any, env: ZeroSumEnv, states: Any) -> MatrixSolution:
         """The matrix game that the network gives for each of a batch of states, solved."""
-        return _solve_each(self.q_values(params, env, states), *jax.vmap(env.legal)(states))
+        return solve_each_legal(self.q_values(params, env, states), *jax.vmap(env.legal)(states))
 
     def behaviour(
         self, memory: Memory, env: ZeroSumEnv, states: Any, clock: Clock
     ) -> Float[Array, "worlds A"]:
         exploration, anything = self.exploration_at(clock), uniform(jax.vmap(env.legal)(states)[0])
-        return (1 - exploration) * self.solve(
-            memory.params, env, states
-        ).row + exploration * anything
+        maxmin = self.solve(memory.params, env, states).row
+        return (1 - exploration) * maxmin + exploration * anything
 
     def update(
         self,

@@ -46,10 +46,8 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "batch features"]) -> Float[Array, "batch outputs"]:
-        units, initial = (
-            inputs.T.astype(float),
-            nn.initializers.lecun_uniform(in_axis=1, out_axis=0),
-        )
+        units = inputs.T.astype(float)
+        initial = nn.initializers.lecun_uniform(in_axis=1, out_axis=0)
         for layer, width in enumerate((*self.hidden, self.outputs)):
             weights = self.param(f"weights_{layer}", initial, (width, len(units)), float)
             biases = self.param(f"biases_{layer}", nn.initializers.zeros, (width,), float)

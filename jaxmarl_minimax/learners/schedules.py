@@ -10,9 +10,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.pytree import frozen
-
-Number = float | Float[Array, ""]
+from jaxmarl_minimax.pytree import Number, frozen
 
 
 class Clock(NamedTuple):

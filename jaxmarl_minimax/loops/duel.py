@@ -61,11 +61,8 @@ class DuelLoop:
         return Context(self._functions(), solution)
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
-        keys, (env,), (row, col) = (
-            jax.random.split(key, 5),
-            for_training(context.env),
-            self._sides(),
-        )
+        keys = jax.random.split(key, 5)
+        (env,), (row, col) = for_training(context.env), self._sides()
         states = worlds.start(env, keys[0], self._parallel)
         return Run(
             row.init(keys[1], env, states, self._parallel),
@@ -121,14 +118,7 @@ class DuelLoop:
     def _sides(self) -> list[Any]:
         """Both players, as ones that act in many worlds at once."""
         seats = Seat.pair(self.env) if isinstance(self.env, MarkovGame) else (None, None)
-        return [
-            player
-            if isinstance(player, MinimaxDQN)
-            else InTurn(player, seat)
-            if seat
-            else Uniform()
-            for player, seat in zip((self.row, self.col), seats, strict=True)
-        ]
+        return [_side(*pair) for pair in zip((self.row, self.col), seats, strict=True)]
 
     def _step(self, env: ZeroSumEnv, run: Run, clock: Clock) -> Run:
         (row, col), other_side = self._sides(), Mirrored(env)
@@ -156,3 +146,9 @@ class DuelLoop:
             "against_random": score(challenge, None, key, episodes)["value"],
             "value": learner.solve(run.row.params, env, starts).value.mean(),
         }
+
+
+def _side(player: Player | MinimaxDQN, seat: Seat | None) -> Any:
+    if isinstance(player, MinimaxDQN):
+        return player
+    return Uniform() if seat is None else InTurn(player, seat)

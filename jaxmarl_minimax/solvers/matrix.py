@@ -77,6 +77,7 @@ def _last(legal: Bool[Array, "n"]) -> Array:
     return jnp.where(legal, jnp.arange(len(legal), dtype=jnp.int32), 0).max()
 
 
+solve_each_legal = jax.vmap(kernel(solve_legal))
 _simplex_kernel = kernel(solve_by_simplex)
 
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -14,7 +13,7 @@ from jaxmarl_minimax.kernels import kernel
 from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Backup, Game, Values
-from jaxmarl_minimax.solvers.matrix import solve_legal
+from jaxmarl_minimax.solvers.matrix import solve_each_legal
 
 # The iterations at which bursts of Newton's method start: ever rarer, in case they do not help.
 _BURSTS = 16 * 16 ** np.arange(7, dtype=np.int32)
@@ -85,9 +84,6 @@ class _Search(NamedTuple):
     residual: Float[Array, ""]
 
 
-_solve_states = jax.vmap(kernel(solve_legal))
-
-
 @kernel
 def _shapley(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> GameSolution:
     backup = Backup.of(game, game.reward)
@@ -96,7 +92,7 @@ def _shapley(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> Gam
         return jnp.moveaxis(backup(values), -1, 0), game.row_legal, game.col_legal
 
     def improve(search: _Search, iteration: Array) -> tuple[_Search, Values, Array]:
-        stages = _solve_states(*stage_games(search.guess))
+        stages = solve_each_legal(*stage_games(search.guess))
         change = stages.value - search.guess
         residual = jnp.abs(change).max()
         # Newton's steps can cycle. Between bursts of them, Shapley's own steps go on from the best
@@ -121,7 +117,7 @@ def _shapley(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> Gam
     start = _Search(zeros, jnp.bool(False), zeros, jnp.float64(jnp.inf))
     _, point = bellman.iterate(improve, start, backup, game.discount, tolerance, max_iterations)
     q, *masks = stage_games(point.values)
-    final = _solve_states(q, *masks)
+    final = solve_each_legal(q, *masks)
     value = bellman.start_value(game, final.value)
     answers = final.value, q, final.row, final.col, point.residual
     values, q, row, col, residual = (x.astype(game.reward.dtype) for x in answers)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from jaxmarl_minimax import checks
@@ -33,13 +33,18 @@ class Grid:
         size = math.prod(map(len, labelled.values()))
         checks.check_count("the number of grid points", size, most=MOST_POINTS)
         built: dict[Any, Any] = {}
-        points = itertools.product(*(axis.values() for axis in labelled.values()))
-        jobs = [change_all(job, dict(zip(axes, point, strict=True)), built) for point in points]
+        values = {path: axis.values() for path, axis in labelled.items()}
+        jobs = [change_all(job, point, built) for point in points(values)]
         return cls({path: list(axis) for path, axis in labelled.items()}, jobs)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.labels.values()))
+
+
+def points(axes: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
+    """Every combination, with the last path changing fastest. With no axes there is one."""
+    return (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))
 
 
 def _labelled(path: str, axis: Any) -> dict[Any, Any]:
