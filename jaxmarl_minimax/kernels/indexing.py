@@ -22,4 +22,6 @@ def write(table: Array, value: ArrayLike, *index: ArrayLike) -> Array:
 
 
 def _corner(table: Array, index: tuple[ArrayLike, ...]) -> list[Array]:
-    return [jnp.asarray(i, jnp.int32) for i in (*index, *[0] * (table.ndim - len(index)))]
+    # XLA clamps each index to the table. An unsigned one needs that on one side only.
+    corner = *index, *[0] * (table.ndim - len(index))
+    return [jnp.asarray(i, jnp.int32).astype(jnp.uint32) for i in corner]

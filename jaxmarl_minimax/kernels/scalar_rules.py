@@ -146,4 +146,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "transpose": lambda x, *, permutation: x.transpose(permutation),
 }
 
-PRIMITIVES = ELEMENTWISE | RULES.keys() | {"cond", "jit", "platform_index", "while"}
+PRIMITIVES = (
+    ELEMENTWISE | RULES.keys() | {"cond", "jit", "platform_index", "while", "xla_metadata_call"}
+)

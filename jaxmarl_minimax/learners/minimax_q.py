@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from jax import Array, lax
+import jax
+from jax import Array
 from jaxtyping import Float, Int, Key
 
 from jaxmarl_minimax.kernels import read, write
@@ -10,17 +11,23 @@ from jaxmarl_minimax.learners.player import Seat, Transition, uniform
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.learners.tabular import TabularLearner
 from jaxmarl_minimax.pytree import frozen
-from jaxmarl_minimax.solvers.warm import Equilibrium, solve_again, survives
+from jaxmarl_minimax.solvers.certificate import Equilibrium
+from jaxmarl_minimax.solvers.tracking import Packed
+from jaxmarl_minimax.solvers.warm import blank_trackers, revise
 
 
 class Tables(NamedTuple):
-    """What a Minimax-Q learner knows. `reply` is the minmax strategy, kept as proof of `policy`."""
+    """What a Minimax-Q learner knows.
+
+    `reply` is the minmax strategy, kept as proof of `policy`. `tracker` only saves time.
+    """
 
     q: Float[Array, "S A B"]
     visits: Int[Array, "S A B"]
     values: Float[Array, "S"]
     policy: Float[Array, "S A"]
     reply: Float[Array, "S B"]
+    tracker: Packed | None
 
 
 @frozen
@@ -34,29 +41,20 @@ class MinimaxQ(TabularLearner):
     """
 
     def init(self, key: Key[Array, ""], seat: Seat) -> Tables:
-        return Tables._make([*self._first_tables(key, seat, joint=True), uniform(seat.other_legal)])
+        q, visits, values, policy = self._first_tables(key, seat, joint=True)
+        reply = uniform(seat.other_legal)
+        return Tables(q, visits, values, policy, reply, blank_trackers(*q.shape))
 
     def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
         state, action, other_action = entry = transition[:3]
         new, visits = self._step_toward_target(tables, seat, transition, clock)
-        payoff, masks = read(tables.q, state), seat.masks(state)
-        known = Equilibrium(*(read(x, state) for x in (tables.values, tables.policy, tables.reply)))
-
-        def solve() -> tuple[Array, Array, Equilibrium]:
-            updated = write(payoff, new, action, other_action)
-            # XLA copies a whole table unless the write to it visibly follows every read. Passing
-            # these two through the branch shows that; the barrier stops JAX from undoing it.
-            held = lax.optimization_barrier((new, visits))
-            return held[0], held[1], solve_again(known, updated, masks)
-
-        unchanged = survives(known, payoff, action, other_action, new)
-        new, visits, (value, policy, reply) = lax.cond(
-            unchanged, lambda: (new, visits, known), solve
+        stored = Equilibrium(tables.values, tables.policy, tables.reply), tables.tracker
+        payoff, known = jax.tree.map(lambda table: read(table, state), (tables.q, stored))
+        known, (new, visits) = revise(
+            known, payoff, seat.masks(state), (action, other_action, new), held=(new, visits)
         )
-        return Tables(
-            q=write(tables.q, new, *entry),
-            visits=write(tables.visits, visits, *entry),
-            values=write(tables.values, value, state),
-            policy=write(tables.policy, policy, state),
-            reply=write(tables.reply, reply, state),
+        q, counts = write(tables.q, new, *entry), write(tables.visits, visits, *entry)
+        (values, policy, reply), tracker = jax.tree.map(
+            lambda table, row: write(table, row, state), stored, known
         )
+        return Tables(q, counts, values, policy, reply, tracker)

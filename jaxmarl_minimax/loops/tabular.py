@@ -18,6 +18,7 @@ from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers.shapley import GameSolution
 
 _RESET_STREAM = 1
+_ENDED, _WAITING = -1, -2
 
 
 class Context(NamedTuple):
@@ -28,11 +29,12 @@ class Context(NamedTuple):
 
 
 class Play(NamedTuple):
-    """What a step changes. `state` is -1 between games."""
+    """What a step changes. Between games, `state` is `_ENDED` if the last was played out."""
 
     tables: Any
     opponent_tables: Any
     state: Int[Array, ""]
+    spare: UInt32[Array, ""]
 
 
 class Run(NamedTuple):
@@ -63,7 +65,7 @@ class TabularLoop:
         play_key, row_key, col_key = jax.random.split(key, 3)
         row_seat, col_seat = Seat.pair(self.game)
         tables = self.row.init(row_key, row_seat), self.col.init(col_key, col_seat)
-        play = Play(*tables, jnp.int32(-1))
+        play = Play(*tables, jnp.int32(_WAITING), jnp.uint32(0))
         return Run(play, jax.random.key_data(play_key)[:2], context.solution.values)
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
@@ -103,14 +105,17 @@ def _play(
     row, col, (row_seat, col_seat) = loop.row, loop.col, Seat.pair(loop.game)
     restart_below = jnp.int32(loop.restart * 2**30)
 
-    def take_step(step: Array, bits: Words, play: Play) -> Play:
-        row_tables, col_tables, state = play
-        clock = Clock(step, start.steps)
-        state = lax.cond(
-            state < 0,
-            lambda: simulator.reset(philox(stream, step, _RESET_STREAM)[0]),
-            lambda: state,
+    def first_state(step: Array, play: Play) -> Array:
+        # A game that ended had no use for the word that decides restarts. That saves a draw.
+        word = lax.cond(
+            play.state == _ENDED, lambda: play.spare, lambda: philox(stream, step, _RESET_STREAM)[0]
         )
+        return simulator.reset(word)
+
+    def take_step(step: Array, bits: Words, play: Play) -> Play:
+        row_tables, col_tables, state, _ = play
+        clock = Clock(step, start.steps)
+        state = lax.cond(state < 0, lambda: first_state(step, play), lambda: state)
         a = choose(bits[0], row.behaviour(row_tables, row_seat, state, clock))
         b = choose(bits[1], col.behaviour(col_tables, col_seat, state, clock))
         reward, successor, terminated = simulator.step(bits[2], state, a, b)
@@ -120,7 +125,8 @@ def _play(
         return Play(
             row.update(row_tables, row_seat, played, clock),
             col.update(col_tables, col_seat, played.mirrored(), clock),
-            jnp.where(terminated | truncated, -1, successor),
+            jnp.where(terminated, _ENDED, jnp.where(truncated, _WAITING, successor)),
+            bits[3],
         )
 
     return random_loop(stream, jnp.int32(start.step), stop, take_step, play)

@@ -1,11 +1,17 @@
 """The proof that comes with every answer: what each strategy guarantees against any reply."""
 
+from typing import NamedTuple
+
+import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 from jaxtyping import Float
 
 from jaxmarl_minimax.pytree import frozen
 
 Scalar = Float[Array, ""]
+
+EXACT_GAP = 5e-13  # the share of the payoff range that float64 pivots may lose
 
 
 @frozen
@@ -24,6 +30,19 @@ class MatrixSolution:
     row: Float[Array, "*batch m"]
     col: Float[Array, "*batch n"]
     gap: Float[Array, "*batch"]
+
+
+class Equilibrium(NamedTuple):
+    """What a learner keeps of a solution."""
+
+    value: Scalar
+    row: Float[Array, "m"]
+    col: Float[Array, "n"]
+
+
+def rounding_gap(dtype: DTypeLike) -> float:
+    """The share of the payoff range that is lost by rounding both strategies to `dtype`."""
+    return 4 * float(jnp.finfo(dtype).eps)
 
 
 def value_bounds(

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
 
@@ -39,17 +39,22 @@ def solve_2x2(payoff: Float[Array, "2 2"]) -> MatrixSolution:
     )
 
 
-def equalise_3x3(
-    payoff: Float[Array, "3 3"],
+def equalise(
+    payoff: Float[Array, "3 3"], size: Int[Array, ""]
 ) -> tuple[Float[Array, ""], Float[Array, "3"], Float[Array, "3"]]:
     """The value and strategies that leave both players indifferent (Shapley and Snow 1950).
 
-    They are an equilibrium only if no probability is negative or NaN, which the caller must check.
+    Only the first `size` actions of each side take part, and the other payoffs must be zero. The
+    result is an equilibrium only if no probability is negative or NaN, which the caller must check.
     """
 
+    def entry(i: int, j: int) -> Array:
+        # Ones on the unused diagonal give the smaller game's cofactors, with no branch.
+        return payoff[i, i] + (size <= i) if i == j else payoff[i, j]
+
     def cofactor(i: int, j: int) -> Array:
-        (a, b), (c, d) = ([payoff[(i + r) % 3, (j + k) % 3] for k in (1, 2)] for r in (1, 2))
-        return a * d - b * c
+        (a, b), (c, d) = ([entry((i + r) % 3, (j + k) % 3) for k in (1, 2)] for r in (1, 2))
+        return jnp.where(size > max(i, j), a * d - b * c, 0)
 
     cofactors = [[cofactor(i, j) for j in range(3)] for i in range(3)]
     row, col = (

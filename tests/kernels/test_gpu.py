@@ -15,7 +15,7 @@ from jaxmarl_minimax.kernels import cpu, gpu, kernel, primitive, read, write
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.solvers.matrix import solve_one
-from scripts.families import FAMILIES
+from scripts.families import FAMILIES, relative_gap
 
 needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 
@@ -131,6 +131,15 @@ def test_the_gpu_trains_as_the_cpu_does(seeds):
     experiment = jm.Experiment(random_game(0, 20, 4, 5), jm.MinimaxQ(initial_noise=1.0))
     train = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 300, points=3))
     assert_gpu_matches_cpu(train, np.arange(seeds))
+
+
+@needs_gpu
+@pytest.mark.parametrize("actions", [8, 13], ids=["in threads", "in lockstep"])
+def test_the_gpu_keeps_the_guarantee_in_tracked_games(actions):
+    experiment = jm.Experiment(random_game(0, 20, actions, actions))
+    train = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 3000, points=1).tables)
+    tables = jax.jit(train)(np.arange(200))
+    assert relative_gap(tables.q, tables.policy, tables.reply).max() <= 1e-5
 
 
 @needs_gpu

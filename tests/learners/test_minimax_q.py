@@ -47,9 +47,9 @@ def recording(game, learner, opponent="self", restart=0.0):
     return jax.device_get(jm.train(jax.random.key(0), experiment, RECORDED, points=1))
 
 
-@pytest.mark.parametrize("illegal", [0, 0.25])
-def test_every_update_matches_numpy_and_highs(illegal):
-    game = random_game(0, 6, 4, 5, illegal=illegal)
+@pytest.mark.parametrize(("actions", "illegal"), [((4, 5), 0), ((4, 5), 0.25), ((8, 7), 0.25)])
+def test_every_update_matches_numpy_and_highs(actions, illegal):
+    game = random_game(0, 6, *actions, illegal=illegal)
     run = recording(game, jm.MinimaxQ(jm.Geometric(1.0, 0.01), 0.2, initial_value=1.0))
     masks = np.array(game.row_legal), np.array(game.col_legal)
     for (tables, log), (own, other) in ((run.tables, masks), (run.opponent_tables, masks[::-1])):

@@ -1,30 +1,35 @@
 import jax
 import numpy as np
 import pytest
-from jax import lax
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.kernels import kernel, write
-from jaxmarl_minimax.solvers.warm import Equilibrium, solve_again, survives
+from jaxmarl_minimax.kernels import kernel, read, write
+from jaxmarl_minimax.solvers.certificate import Equilibrium
+from jaxmarl_minimax.solvers.matrix import copy_legal
+from jaxmarl_minimax.solvers.support import solve_on_support
+from jaxmarl_minimax.solvers.tracking import Tracker
+from jaxmarl_minimax.solvers.warm import blank_trackers, revise
 from scripts.families import FAMILIES, relative_gap
+from scripts.oracles import highs
+
+
+def solved(games):
+    solution = jm.solve_matrix(games)
+    return Equilibrium(solution.value, solution.row, solution.col)
 
 
 @jax.vmap
 @kernel
 def follow(known, payoff, i, j, new):
-    updated = write(payoff, new, i, j)
-    unchanged = survives(known, payoff, i, j, new)
-    return lax.cond(unchanged, lambda: known, lambda: solve_again(known, updated, None)), updated
+    return revise(known, payoff, None, (i, j, new), held=())[0], write(payoff, new, i, j)
 
 
-@pytest.mark.parametrize("shape", [(2, 2), (2, 3), (5, 5), (7, 4)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 2), (2, 3), (5, 5), (7, 4), (8, 9)], ids=str)
 def test_the_guarantee_holds_through_a_long_run_of_changes(shape):
     rng = np.random.default_rng(0)
-    games = np.concatenate([family(rng, (200, *shape)) for family in FAMILIES.values()]).astype(
-        np.float32
-    )
-    solution = jm.solve_matrix(games)
-    known, index = Equilibrium(solution.value, solution.row, solution.col), np.arange(len(games))
+    games = np.concatenate([family(rng, (200, *shape)) for family in FAMILIES.values()])
+    games, index = games.astype(np.float32), np.arange(len(games))
+    known = solved(games), blank_trackers(*games.shape)
     for _ in range(100):
         # Moving one payoff toward another, as learning does, makes ties and near ties.
         i, j, k, m = (rng.integers(n, size=len(games)) for n in shape * 2)
@@ -32,6 +37,41 @@ def test_the_guarantee_holds_through_a_long_run_of_changes(shape):
         known, games = jax.device_get(
             follow(known, games, i, j, old + rate * (games[index, k, m] - old))
         )
-        assert relative_gap(games, known.row, known.col).max() <= 1e-5
+        value, row, col = known[0]
+        assert relative_gap(games, row, col).max() <= 1e-5
     exact = np.asarray(jm.solve_matrix(games).value)
-    assert (abs(known.value - exact) <= 1e-5 * np.ptp(games, (1, 2)) + np.spacing(abs(exact))).all()
+    assert (abs(value - exact) <= 1e-5 * np.ptp(games, (1, 2)) + np.spacing(abs(exact))).all()
+
+
+def test_a_support_of_up_to_three_actions_needs_no_simplex():
+    games = FAMILIES["uniform"](np.random.default_rng(0), (2000, 5, 5)).astype(np.float32)
+    known = solved(games)
+    found, proven = jax.device_get(jax.vmap(kernel(solve_on_support))(known, games))
+    played = np.count_nonzero(known.row, axis=1)
+    assert all(proven[played == count].mean() > 0.99 for count in (1, 2, 3))
+    np.testing.assert_allclose(found.value[proven], known.value[proven], atol=1e-5)
+
+
+def test_a_tracker_follows_its_game_without_starting_afresh():
+    @jax.vmap
+    @kernel
+    def track(packed, payoff, masks, i, j, new):
+        tracker = packed.unpacked().changed(i, j, read(payoff, i, j), new)
+        payoff = write(payoff, new, i, j)
+        tracker, found, proven = tracker.solved(copy_legal(payoff, *masks))
+        return tracker.packed(), payoff, found, proven
+
+    rng, count = np.random.default_rng(0), 50
+    games = rng.uniform(-1, 1, (count, 7, 8)).astype(np.float32)
+    masks = tuple(rng.random((count, n)) < 0.8 for n in (7, 8))
+    begin = kernel(lambda payoff, masks: Tracker.of(copy_legal(payoff, *masks), masks).packed())
+    packed = jax.vmap(begin)(games, masks)
+    for _ in range(300):
+        i, j = ((rng.random(legal.shape) * legal).argmax(1) for legal in masks)
+        new = rng.uniform(-1, 1, count).astype(np.float32)
+        packed, games, found, proven = jax.device_get(track(packed, games, masks, i, j, new))
+        assert proven.all()
+    for game, rows, cols, value, row, col in zip(games, *masks, *found, strict=True):
+        assert value == pytest.approx(highs(game[rows][:, cols]), abs=1e-6)
+        assert not row[~rows].any()
+        assert not col[~cols].any()

@@ -1,0 +1,84 @@
+"""A tableau that is kept from one solve to the next, while payoffs change one at a time.
+
+A change costs about one pivot, and few more bring the basis back to the optimum. Rounding builds
+up, so each answer is checked against the payoffs themselves.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+from jaxmarl_minimax.kernels import once
+from jaxmarl_minimax.solvers.certificate import EXACT_GAP, Equilibrium, rounding_gap, value_bounds
+from jaxmarl_minimax.solvers.tableau import Flag, Index, Tableau, as_bits, as_float, greatest
+
+Masks = tuple[Bool[Array, "m"], Bool[Array, "n"]] | None
+
+
+class Tracker(NamedTuple):
+    """`tableau` is of the payoffs times `scale`, plus a constant."""
+
+    tableau: Tableau
+    scale: Float[Array, ""]
+
+    @classmethod
+    def of(cls, payoff: Float[Array, "m n"], masks: Masks) -> "Tracker":
+        """Before any pivot. Illegal actions get empty lines, which no pivot or change can fill."""
+        scale = (1 / _spread(payoff)).astype(payoff.dtype)
+        tableau = Tableau.of(_centred(payoff) * scale)
+        if masks is not None:
+            rows, cols = (jnp.pad(legal, (0, 1), constant_values=True) for legal in masks)
+            cells = jnp.where(rows[:, None] & cols[None, :], tableau.cells, 0)
+            tableau = tableau._replace(cells=cells)
+        return cls(tableau, scale)
+
+    def changed(self, i: Index, j: Index, old: Array, new: Array) -> "Tracker":
+        change = (jnp.float64(new) - old) * self.scale
+        return self._replace(tableau=self.tableau.changed(i, j, change))
+
+    def solved(self, payoff: Float[Array, "m n"]) -> tuple["Tracker", Equilibrium, Flag]:
+        """At its optimum, with that solution of `payoff` and whether the duality gap proves it."""
+        tableau, dtype, spread = self.tableau.repaired(), payoff.dtype, _spread(payoff)
+        row, col = tableau.strategies(dtype)
+        lower, upper = value_bounds(_centred(payoff), jnp.float64(row), jnp.float64(col))
+        found = Equilibrium((payoff[0, 0] + (lower + upper) / 2).astype(dtype), row, col)
+        tolerance = spread * (EXACT_GAP + rounding_gap(dtype))
+        proven = jnp.isfinite(spread) & (jnp.abs(upper - lower) <= tolerance)
+        return self._replace(tableau=tableau), found, proven
+
+    def packed(self) -> "Packed":
+        bits = as_bits(once(self.tableau.cells.ravel))
+        return Packed(jnp.int32(bits >> 32), jnp.int32(bits), *self.tableau[1:], self.scale)
+
+
+class Packed(NamedTuple):
+    """A tracker in 32-bit types, which are all that may leave a kernel. Flat rows copy fastest."""
+
+    high: Int[Array, "*S (m+1)*(n+1)"]
+    low: Int[Array, "*S (m+1)*(n+1)"]
+    basic: Int[Array, "*S m"]
+    nonbasic: Int[Array, "*S n"]
+    scale: Float[Array, "*S"]
+
+    @classmethod
+    def blank(cls, states: int, m: int, n: int) -> "Packed":
+        """Trackers that will fail their first check."""
+        lengths = (m + 1) * (n + 1), (m + 1) * (n + 1), m, n
+        return cls._make([*(jnp.zeros((states, x), jnp.int32) for x in lengths), jnp.zeros(states)])
+
+    def unpacked(self) -> Tracker:
+        def joined() -> Array:
+            return as_float((jnp.int64(self.high) << 32) | (jnp.int64(self.low) & 0xFFFFFFFF))
+
+        cells = once(joined).reshape(len(self.basic) + 1, -1)
+        return Tracker(Tableau(cells, self.basic, self.nonbasic), self.scale)
+
+
+def _centred(payoff: Float[Array, "m n"]) -> Float[Array, "m n"]:
+    return jnp.float64(payoff) - payoff[0, 0]
+
+
+def _spread(payoff: Float[Array, "m n"]) -> Float[Array, ""]:
+    return greatest(jnp.abs(_centred(payoff)))
