@@ -15,6 +15,7 @@ Search = TypeVar("Search")
 MAX_ITERATIONS = 100_000
 _UNDISCOUNTED_HORIZON = 1000
 _ROUNDING = 1e-14
+_FEW_OUTCOMES = 32
 
 
 class Game(Protocol):
@@ -65,10 +66,14 @@ class Backup(NamedTuple):
         return Backup((odds * self.reward).sum((0, 1)), weight, self.successor.reshape(outcomes))
 
     def __call__(self, values: Values) -> Float[Array, "*actions S"]:
-        following = values.at[self.successor].get(
-            mode="promise_in_bounds", wrap_negative_indices=False
-        )
-        return self.reward + (self.weight * following).sum(0)
+        def worth(weight: Array, successor: Array) -> Array:
+            at = values.at[successor]
+            return weight * at.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+        if len(self.weight) > _FEW_OUTCOMES:
+            return self.reward + worth(self.weight, self.successor).sum(0)
+        # Spelt out, the lookups and their sum compile into a single pass.
+        return sum(map(worth, self.weight, self.successor), self.reward)
 
 
 # A kernel of its own, so that a batch of policies shares the work.

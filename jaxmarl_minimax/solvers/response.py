@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.kernels import kernel, once
 from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Backup, Game, Values
@@ -156,7 +156,7 @@ def _respond(
 
     def improve(search: tuple[Values, Array], _: Array) -> tuple[Any, Values, Array]:
         values, choice = search
-        q = backup(values)
+        q = once(lambda: backup(values))
         best = q.min(0)
         # A tie keeps the earlier choice: at discount 1, the newcomer may be a way to stall.
         choice = jnp.where(q[choice, states] <= best, choice, q.argmin(0))
