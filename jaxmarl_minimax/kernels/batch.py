@@ -2,13 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import Int
 
 SMALL = 16  # arguments up to this size are values to keep in registers, and not tables
@@ -65,11 +64,3 @@ def run_in_lockstep(batch: Batch) -> Sequence[Array]:
         function = jax.vmap(function, in_axes, axis_size=batch.shape[axis])
     shared = [[axis for axis in range(len(batch.shape)) if x.shape[axis] == 1] for x in batch.args]
     return function(*map(lax.squeeze, batch.args, shared))
-
-
-def equations(jaxpr: Jaxpr) -> Iterator[Any]:
-    """Every operation of a program, those inside its loops and branches too."""
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in jaxprs_in_params(equation.params):
-            yield from equations(inner)

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 from jax import lax
-from jax.extend.core import ClosedJaxpr, Var
+from jax.extend.core import ClosedJaxpr
 
 from jaxmarl_minimax.kernels import scalar_rules
+from jaxmarl_minimax.kernels.programs import replay
 from jaxmarl_minimax.kernels.scalar_rules import Scalars, clamp, constant, elementwise, scalars
 
 MOST_REGISTERS = 170  # the tableau of a 12x12 game; past that, compiling takes too long
@@ -63,19 +64,7 @@ Value = Scalars | Table
 
 
 def evaluate(program: ClosedJaxpr, *args: Value) -> list[Value]:
-    jaxpr: Any = program.jaxpr
-    known: dict[Any, Value] = dict(zip(jaxpr.invars, args, strict=True))
-    for variable, value in zip(jaxpr.constvars, program.consts, strict=True):
-        known[variable] = constant(value, variable.aval.dtype)
-
-    def look_up(atom: Any) -> Value:
-        return known[atom] if isinstance(atom, Var) else constant(atom.val, atom.aval.dtype)
-
-    for equation in jaxpr.eqns:
-        results = _apply(equation, [look_up(atom) for atom in equation.invars])
-        results = results if equation.primitive.multiple_results else [results]
-        known.update(zip(equation.outvars, results, strict=True))
-    return [look_up(atom) for atom in jaxpr.outvars]
+    return replay(program, args, _apply, constant)
 
 
 def in_registers(value: Value) -> Scalars:

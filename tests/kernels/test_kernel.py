@@ -48,6 +48,24 @@ def test_operations_that_need_the_runtime_still_work():
     np.testing.assert_array_equal(jax.vmap(kernel(jnp.sort))(rows), np.sort(rows))
 
 
+@pytest.mark.parametrize("shape", [(33, 2), (70, 90), (3, 4100)], ids=str)
+def test_long_reductions_give_numpys_answers(shape):
+    def summaries(x):
+        return x.sum(0), x.max(1), x.min(), (x > -99).all(0), (x > 98).any(1)
+
+    numbers = np.random.default_rng(0).integers(-99, 100, shape).astype(np.float32)
+    inside_a_branch = kernel(
+        lambda x: lax.cond(x[0, 0] < 100, summaries, lambda x: summaries(-x), x)
+    )
+    jax.tree.map(np.testing.assert_array_equal, inside_a_branch(numbers), summaries(numbers))
+
+
+def test_a_large_simplex_is_one_native_loop():
+    with jax.default_device(jax.devices("cpu")[0]):
+        program = jax.jit(jm.solve_matrix).lower(np.zeros((3, 64, 64), np.float32)).compile()
+    assert re.search(r"\[3,64\].*\) call\(.*xla_cpu_small_call", program.as_text())
+
+
 @pytest.mark.parametrize("word", [0, 0xFFFFFFFF])
 def test_philox_gives_the_published_vectors(word):
     published = {
@@ -76,6 +94,7 @@ def test_random_loop_hands_each_step_its_own_words():
         (5, 0, "random"),
         (2, 0, "self"),
         (4, 0.3, "self"),
+        (8, 0.3, "random"),
         (3, 0.3, jm.WolfPHC()),
         (5, 0, jm.QLearning()),
         (2, 0, jm.JointActionLearner()),
