@@ -84,7 +84,7 @@ def _find(source: Any) -> tuple[str | None, Callable[..., Any]]:
         raise ValueError(
             f"a game is a name, a file or a pyspiel.Game, not a {type(source).__name__}"
         )
-    name, path = os.fspath(source), Path(source)
+    name, path = os.fspath(source), Path(source).expanduser()
     if name.startswith(openspiel.PREFIX):
         return name, functools.partial(
             openspiel.load_openspiel, name.removeprefix(openspiel.PREFIX)

@@ -60,6 +60,17 @@ def unchecked(record: T, **changes: Any) -> T:
     return changed
 
 
+def is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def fields_of(record: Any) -> list[dataclasses.Field[Any]]:
+    """The fields that are settings: neither `aside` nor a Flax module's place in its parent."""
+    skipped = ("parent", "name") if hasattr(record, "lazy_init") else ()
+    fields = dataclasses.fields(record)
+    return [x for x in fields if x.name not in skipped and not x.metadata.get("aside")]
+
+
 def as_pytree(function: Any) -> Any:
     """A function that can be passed to `jit`. One that is a pytree already stays as it is.
 

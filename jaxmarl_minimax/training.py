@@ -11,6 +11,7 @@ from jaxtyping import Float, Int, Key, UInt32
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.experiment import Experiment
+from jaxmarl_minimax.fingerprint import with_current_code
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.pytree import frozen
 
@@ -69,7 +70,10 @@ def train(
         [[0.25, 0.75]]
     """
     check_experiment(experiment)
-    return _train(key, experiment, evaluation_steps(steps, points))
+    if not hasattr(key, "shape"):
+        raise ValueError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}")
+    with with_current_code(experiment):
+        return _train(key, experiment, evaluation_steps(steps, points))
 
 
 def check_experiment(experiment: Any) -> None:

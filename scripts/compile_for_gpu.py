@@ -81,8 +81,8 @@ if __name__ == "__main__":
     devices = get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1").devices
     mesh = jax.sharding.Mesh(np.array(devices), "rows")
     with (
-        mock.patch("jaxmarl_minimax.kernels.gpu.has_threads", lambda: True),
-        mock.patch("jax.default_backend", lambda: "gpu"),
+        mock.patch("jaxmarl_minimax.kernels.gpu.has_threads", return_value=True),
+        mock.patch("jax.default_backend", return_value="gpu"),
         mock.patch.object(Hardware, "device_memory", MEMORY * 3 // 4),
     ):
         rows = (

@@ -23,7 +23,7 @@ def demo(
     from jaxmarl_minimax.plots.demo import draw_pennies, draw_pursuit, draw_soccer
     from jaxmarl_minimax.presets import NETWORK_STEPS
 
-    folder = _empty_folder(out)
+    folder = _empty_folder(out and out.expanduser())
     pennies = jm.sweep(jm.preset("classic", "matching-pennies"), seeds=4096, steps=100, points=101)
     soccer = {
         label: jm.sweep(jm.preset(name, "soccer"), seeds=32, steps=1_000_000, points=41)

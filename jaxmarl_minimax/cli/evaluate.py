@@ -29,7 +29,7 @@ def evaluate(
 
     changes, result = options.parse_game_options("evaluate", settings), jm.load(folder)
     if trajectories:
-        _check_replaceable(trajectories)
+        _check_replaceable(trajectories := trajectories.expanduser())
         frames = rescoring.record(result, changes, episodes, seed)
         trajectories.parent.mkdir(parents=True, exist_ok=True)
         with whole_or_nothing(trajectories) as draft, draft.open("wb") as file:

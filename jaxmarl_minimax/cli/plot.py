@@ -41,7 +41,7 @@ def plot(
     count = math.prod(metrics.sizes[path] for path in paths)
     if count > _MOST_CURVES:
         print(f"warning: {count:,} curves are too many; choose some with --set", file=sys.stderr)
-    target = folder / "figures" if out is None else out
+    target = (folder / "figures" if out is None else out).expanduser()
     target.mkdir(parents=True, exist_ok=True)
 
     def files(name: str) -> list[Path]:

@@ -92,7 +92,8 @@ class MarkovGame:
             **{name: jnp.asarray(tables[name], dtype) for name, (_, dtype) in LAYOUT.items()},
             discount=jnp.asarray(discount, float),
             observations=None if observations is None else _observations(observations, states),
-            masked=checks.is_traced(masks) or not all(m is None or np.all(m) for m in masks),
+            masked=checks.is_traced(masks)
+            or not all(m is None or np.asarray(m).all() for m in masks),
         )
 
     @classmethod

@@ -13,10 +13,8 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.kernels import kernel, read
+from jaxmarl_minimax.kernels import Index, kernel, read
 from jaxmarl_minimax.kernels.philox import Bits
-
-Index = Int[Array, ""]
 
 _FEW = 8  # up to this many choices, comparing with all of them beats a binary search
 

@@ -10,8 +10,8 @@ from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.protocols import Step, ZeroSumEnv, action_counts, for_training
-from jaxmarl_minimax.envs.sampling import Index, Simulator, draw
-from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.envs.sampling import Simulator, draw
+from jaxmarl_minimax.kernels import Index, kernel
 from jaxmarl_minimax.pytree import frozen, static, unchecked
 
 _reset, _step = kernel(Simulator.reset), kernel(Simulator.step)

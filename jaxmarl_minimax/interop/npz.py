@@ -42,7 +42,7 @@ def save_game(game: MarkovGame, path: str | os.PathLike[str]) -> None:
         text = json.dumps([names.states, names.row, names.col], default=_plain)
         Names(*_parse_names(text))  # different names may have the same text
         arrays["names"] = np.bytes_(text)
-    with Path(path).open("wb") as file:
+    with Path(path).expanduser().open("wb") as file:
         np.savez_compressed(file, **arrays)
 
 

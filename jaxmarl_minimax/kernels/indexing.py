@@ -2,11 +2,13 @@
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import ArrayLike
+from jaxtyping import ArrayLike, Int
+
+Index = Int[Array, ""]
 
 
 def read(table: Array, *index: ArrayLike) -> Array:
-    """`table[index]`, for indices that are in range."""
+    """`table[index]`. An index that is out of range, such as -1, gives the last entry."""
     rest = table.shape[len(index) :]
     sizes = (1,) * len(index) + rest
     block = lax.dynamic_slice(table, _corner(table, index), sizes, allow_negative_indices=False)
@@ -19,6 +21,11 @@ def write(table: Array, value: ArrayLike, *index: ArrayLike) -> Array:
     return lax.dynamic_update_slice(
         table, block, _corner(table, index), allow_negative_indices=False
     )
+
+
+def indices(length: int) -> Int[Array, "length"]:
+    """`arange`, in 32 bits even inside a kernel."""
+    return jnp.arange(length, dtype=jnp.int32)
 
 
 def _corner(table: Array, index: tuple[ArrayLike, ...]) -> list[Array]:

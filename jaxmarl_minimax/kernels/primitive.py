@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.core import ShapedArray
 from jax.extend.core import ClosedJaxpr, Primitive
-from jax.interpreters import batching, mlir
+from jax.interpreters import ad, batching, mlir
 
 from jaxmarl_minimax.kernels import cpu, gpu
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
@@ -69,6 +69,13 @@ def _add_batch_axis(
     return outputs, [0] * len(outputs)
 
 
+def _refuse_gradient(*_: Any, **__: Any) -> None:
+    raise NotImplementedError(
+        "only solve_matrix has a gradient. Wrap the arguments of other solvers, and of tabular"
+        " training, in jax.lax.stop_gradient"
+    )
+
+
 def _run(backend: Backend, *args: Array, **params: Any) -> Sequence[Array]:
     batch = Batch(args=args, **params)
     with jax.enable_x64(True), jax.disable_jit(False):
@@ -84,6 +91,7 @@ def _lower(backend: Backend, context: Any, *args: Any, **params: Any) -> Any:
         return mlir.lower_fun(run, multiple_results=True)(local, *args)
 
 
+ad.primitive_jvps[kernel_p] = _refuse_gradient
 batching.primitive_batchers[kernel_p] = _add_batch_axis
 kernel_p.def_impl(functools.partial(_run, run_in_lockstep))
 mlir.register_lowering(kernel_p, functools.partial(_lower, run_in_lockstep))

@@ -33,6 +33,8 @@ def clamp(index: Any, most: int) -> Any:
     """XLA moves a slice that would run off an array back inside it."""
     if isinstance(index, np.generic) or most == 0:
         return np.int32(min(max(index, 0), most) if most else 0)
+    if index.dtype == np.uint32:
+        return jnp.int32(lax.min(index, np.uint32(most)))
     return lax.min(lax.max(jnp.int32(index), np.int32(0)), np.int32(most))
 
 

@@ -94,7 +94,8 @@ def _dithered(change: Array, old: Array, visits: Int[Array, ""]) -> Float[Array,
     """
     power_of_two = lax.bitcast_convert_type(jnp.float32(old), jnp.int32) & 0x7F800000
     spacing = lax.bitcast_convert_type(power_of_two, jnp.float32) * jnp.finfo(old.dtype).eps
-    # Multiples of the golden ratio fill (-1/2, 1/2) evenly.
-    offset = jnp.float32(visits * jnp.int32(0x61C88647)) * 2.0**-32
+    # Multiples of the golden ratio fill the 23 bits of a float from 1 to 2 evenly.
+    fraction = (visits * jnp.int32(0x61C88647) >> 9) & 0x007FFFFF
+    offset = lax.bitcast_convert_type(fraction | 0x3F800000, jnp.float32) - 1.5
     small = (change != 0) & (jnp.abs(change) < 1024 * spacing)
     return jnp.where(small, change + offset * spacing, change)

@@ -12,6 +12,7 @@ from jaxtyping import Float, Key
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count
 from jaxmarl_minimax.envs.pursuit import Pursuit
+from jaxmarl_minimax.fingerprint import with_current_code
 from jaxmarl_minimax.learners.scripted import Scripted
 from jaxmarl_minimax.loops.worlds import in_any_run
 from jaxmarl_minimax.pytree import as_pytree, select
@@ -41,7 +42,8 @@ def evaluate(
         >>> evaluate(jm.make("pursuit"), "scripted", episodes=8)["clean"].item()
         1.0
     """
-    return score(env, *_checked(env, policy, episodes, seed))
+    with with_current_code(env, policy):
+        return score(env, *_checked(env, policy, episodes, seed))
 
 
 def trajectories(

@@ -29,7 +29,10 @@ class Context(NamedTuple):
 
 
 class Play(NamedTuple):
-    """What a step changes. Between games, `state` is `_ENDED` if the last was played out."""
+    """What a step changes. `spare` is the last step's last random word.
+
+    Between games, `state` is `_ENDED` if one was played out, and otherwise `_WAITING`.
+    """
 
     tables: Any
     opponent_tables: Any

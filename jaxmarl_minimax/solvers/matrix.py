@@ -11,7 +11,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.kernels import kernel, read
+from jaxmarl_minimax.kernels import indices, kernel, read
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
 from jaxmarl_minimax.solvers.closed_form import solve_2x2
 from jaxmarl_minimax.solvers.simplex import solve_by_simplex
@@ -69,12 +69,12 @@ def copy_legal(
 
 def _fold(strategy: Float[Array, "n"], legal: Bool[Array, "n"]) -> Float[Array, "n"]:
     """Give the copies' probability back to their original."""
-    original = jnp.arange(len(legal), dtype=jnp.int32) == _last(legal)
+    original = indices(len(legal)) == _last(legal)
     return strategy * legal + (strategy * ~legal).sum() * original
 
 
 def _last(legal: Bool[Array, "n"]) -> Array:
-    return jnp.where(legal, jnp.arange(len(legal), dtype=jnp.int32), 0).max()
+    return jnp.where(legal, indices(len(legal)), 0).max()
 
 
 solve_each_legal = jax.vmap(kernel(solve_legal))

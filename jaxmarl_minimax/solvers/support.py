@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
-from jaxmarl_minimax.kernels import once, read
+from jaxmarl_minimax.kernels import Index, indices, once, read
 from jaxmarl_minimax.solvers.certificate import Equilibrium
 from jaxmarl_minimax.solvers.closed_form import equalise
-
-Index = Int[Array, ""]
 
 
 def solve_on_support(
@@ -34,14 +32,14 @@ def solve_on_support(
     proven = (wins >= value - slack).all() & (losses <= value + slack).all()
     for odds in (x, y):
         proven &= (odds >= 0).all() & (jnp.abs(odds.sum() - 1) <= rounding)
-    row = _mix(x, rows, lambda i: _actions(known.row) == i)
-    col = _mix(y, cols, lambda j: _actions(known.col) == j)
+    row = _mix(x, rows, lambda i: indices(len(known.row)) == i)
+    col = _mix(y, cols, lambda j: indices(len(known.col)) == j)
     return Equilibrium(origin + value, row, col), proven
 
 
 def _played(strategy: Float[Array, "n"]) -> tuple[list[Index], Index]:
     """Three actions that `strategy` plays, with the last repeated if need be; and their count."""
-    actions, played = _actions(strategy), strategy > 0
+    actions, played = indices(len(strategy)), strategy > 0
     count = played.sum(dtype=jnp.int32)
     last = jnp.where(played, actions, 0).max()
     first = jnp.where(played, actions, len(strategy) - 1).min()
@@ -52,7 +50,3 @@ def _played(strategy: Float[Array, "n"]) -> tuple[list[Index], Index]:
 def _mix(odds: Float[Array, "k"], actions: list[Index], of: Callable[[Index], Array]) -> Array:
     first, *rest = (odds[k] * of(action) for k, action in enumerate(actions))
     return sum(rest, first)
-
-
-def _actions(strategy: Float[Array, "n"]) -> Int[Array, "n"]:
-    return jnp.arange(len(strategy), dtype=jnp.int32)

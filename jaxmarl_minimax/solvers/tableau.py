@@ -16,9 +16,8 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int
 
-from jaxmarl_minimax.kernels import once, read, write
+from jaxmarl_minimax.kernels import Index, indices, once, read, write
 
-Index = Int[Array, ""]
 Flag = Bool[Array, ""]
 Move = TypeVar("Move")
 
@@ -42,7 +41,7 @@ class Tableau(NamedTuple):
         m, n = unit.shape
         constraints = jnp.pad(unit + _SHIFT, ((0, 0), (0, 1)), constant_values=1)
         objective = jnp.pad(jnp.full(n, -1.0), (0, 1))
-        return cls(jnp.concatenate([constraints, objective[None]]), _range(m), m + _range(n))
+        return cls(jnp.concatenate([constraints, objective[None]]), indices(m), m + indices(n))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -141,11 +140,11 @@ class Tableau(NamedTuple):
 
         # Shifting the pivot by one in each factor makes the whole exchange a rank-one update.
         def factors() -> tuple[Array, Array, Array]:
-            column = self._column(entering) - (_range(m + 1) == leaving)
+            column = self._column(entering) - (indices(m + 1) == leaving)
             return column, read(self.cells, leaving), 1 / read(self.cells, leaving, entering)
 
         column, row, scale = once(factors)
-        row = (row + (_range(n + 1) == entering)) * scale
+        row = (row + (indices(n + 1) == entering)) * scale
         return Tableau(
             cells=self.cells - column[:, None] * row[None, :],
             basic=write(self.basic, read(self.nonbasic, entering), leaving),
@@ -186,16 +185,14 @@ def _ratio_test(rates: Float[Array, "n"], room: Float[Array, "n"]) -> Index:
 def _strategy(
     actions: Int[Array, "k"], weights: Float[Array, "k"], count: int, dtype: DTypeLike
 ) -> Float[Array, "count"]:
-    """The odds of each of `count` actions. Entries for anything else are ignored."""
+    """The odds of each of `count` actions, given among other variables. NaN if none is played."""
     weights = jnp.where((actions >= 0) & (actions < count) & (weights > _LEAST_WEIGHT), weights, 0)
-    odds = (weights * (1 / weights.sum())).astype(dtype)
-    return jnp.where(actions[:, None] == _range(count)[None], odds[:, None], 0).sum(0)
+    total = weights.sum()
+    odds = (weights * (1 / total)).astype(dtype)
+    placed = jnp.where(actions[:, None] == indices(count)[None], odds[:, None], 0).sum(0)
+    return jnp.where(total > 0, placed, jnp.nan)  # zeros would have no gap, and pass for a proof
 
 
 def _find(variables: Int[Array, "n"], wanted: Index) -> Index:
     """Its position, or -1."""
-    return jnp.where(variables == wanted, _range(len(variables)), -1).max()
-
-
-def _range(length: int) -> Int[Array, "length"]:
-    return jnp.arange(length, dtype=jnp.int32)
+    return jnp.where(variables == wanted, indices(len(variables)), -1).max()

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from jaxmarl_minimax.kernels import once
+from jaxmarl_minimax.kernels import Index, once
 from jaxmarl_minimax.solvers.certificate import EXACT_GAP, Equilibrium, rounding_gap, value_bounds
-from jaxmarl_minimax.solvers.tableau import Flag, Index, Tableau, as_bits, as_float, greatest
+from jaxmarl_minimax.solvers.tableau import Flag, Tableau, as_bits, as_float, greatest
 
 Masks = tuple[Bool[Array, "m"], Bool[Array, "n"]] | None
 
@@ -26,7 +26,8 @@ class Tracker(NamedTuple):
     @classmethod
     def of(cls, payoff: Float[Array, "m n"], masks: Masks) -> "Tracker":
         """Before any pivot. Illegal actions get empty lines, which no pivot or change can fill."""
-        scale = (1 / _spread(payoff)).astype(payoff.dtype)
+        spread = _spread(payoff)
+        scale = jnp.where(spread > 0, 1 / spread, 0).astype(payoff.dtype)
         tableau = Tableau.of(_centred(payoff) * scale)
         if masks is not None:
             rows, cols = (jnp.pad(legal, (0, 1), constant_values=True) for legal in masks)

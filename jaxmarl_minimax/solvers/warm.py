@@ -10,11 +10,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxmarl_minimax.kernels import read, write
+from jaxmarl_minimax.kernels import Index, read, write
 from jaxmarl_minimax.solvers.certificate import Equilibrium
 from jaxmarl_minimax.solvers.matrix import copy_legal, solve_legal, solve_one
 from jaxmarl_minimax.solvers.support import solve_on_support
-from jaxmarl_minimax.solvers.tableau import Index
 from jaxmarl_minimax.solvers.tracking import Masks, Packed, Tracker
 
 Held = TypeVar("Held")
@@ -41,7 +40,7 @@ def revise(
     """
     (equilibrium, packed), (i, j, new) = known, change
     old = read(payoff, i, j)
-    tracker = packed and packed.unpacked().changed(i, j, old, new)
+    tracker = None if packed is None else packed.unpacked().changed(i, j, old, new)
 
     def solve() -> tuple[tuple[Equilibrium, Tracker | None], Held]:
         solved = _solve_again(equilibrium, tracker, write(payoff, new, i, j), masks)
@@ -50,7 +49,7 @@ def revise(
     # Solving a 2x2 game costs no more than proving that there is no need to.
     stands = new == old if payoff.shape == (2, 2) else _survives(equilibrium, payoff, i, j, new)
     (equilibrium, tracker), held = lax.cond(stands, lambda: ((equilibrium, tracker), held), solve)
-    return (equilibrium, tracker and tracker.packed()), held
+    return (equilibrium, None if tracker is None else tracker.packed()), held
 
 
 def _survives(
@@ -87,7 +86,7 @@ def _solve_again(
     def afresh() -> tuple[Equilibrium, Tracker | None]:
         solution = solve_one(payoff) if masks is None else solve_legal(payoff, *masks)
         found = Equilibrium(solution.value, solution.row, solution.col)
-        return found, tracker and Tracker.of(legal, masks)
+        return found, None if tracker is None else Tracker.of(legal, masks)
 
     if payoff.shape == (2, 2):
         return afresh()

@@ -8,8 +8,9 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxmarl_minimax.sweeps.fingerprint import digest, fingerprint
-from jaxmarl_minimax.sweeps.settings import fields_of, is_record, spell
+from jaxmarl_minimax.fingerprint import digest, fingerprint
+from jaxmarl_minimax.pytree import fields_of, is_record
+from jaxmarl_minimax.sweeps.settings import spell
 
 ROOT = "experiment"
 _LONGEST_LISTED = 64

@@ -65,7 +65,7 @@ def save(folder: Path, result: Result) -> None:
 
 def load(folder: str | os.PathLike[str]) -> Result:
     """Read the results that `sweep(..., out=folder)` wrote."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     if not is_finished(folder):
         begun = (folder / _SETTINGS).exists()
         why = "run the same sweep again to finish it" if begun else f"it has no {_RUN}"

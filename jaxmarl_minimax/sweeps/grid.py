@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.fingerprint import fingerprint
 from jaxmarl_minimax.sweeps.description import as_written
-from jaxmarl_minimax.sweeps.fingerprint import fingerprint
 from jaxmarl_minimax.sweeps.job import Job
 from jaxmarl_minimax.sweeps.settings import change_all, spell
 

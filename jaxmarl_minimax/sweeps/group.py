@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr
 
+from jaxmarl_minimax.fingerprint import digest
 from jaxmarl_minimax.pytree import frozen, static
-from jaxmarl_minimax.sweeps.fingerprint import digest
 from jaxmarl_minimax.sweeps.job import Job
 
 

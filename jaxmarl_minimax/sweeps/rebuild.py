@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.pytree import fields_of
 from jaxmarl_minimax.sweeps.description import ROOT, Description, describe, differences, join
-from jaxmarl_minimax.sweeps.settings import fields_of
 
 _HOMES = "experiment.py", "interop/from_jaxmarl.py", "envs/**/[!_]*.py", "learners/**/[!_]*.py"
 

@@ -66,7 +66,12 @@ class Result:
     @property
     def settings(self) -> dict[str, Any]:
         """By path, every setting that the grid does not change, and the arguments of `sweep`."""
-        return self.description.shared | self.description.sweep
+        listed = {"seeds": self.metrics.seed.values, "points": self.metrics.step.values}
+        return (
+            self.description.shared
+            | self.description.sweep
+            | {k: x.tolist() for k, x in listed.items()}
+        )
 
     @property
     def grid(self) -> dict[str, list[Any]]:
@@ -110,7 +115,7 @@ class Result:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the curves, with a row for each grid point, seed and step."""
-        write_csv(Path(path), self.metrics, list(self.grid))
+        write_csv(Path(path).expanduser(), self.metrics, list(self.grid))
 
     def position(self, path: str, value: Any) -> int:
         """Where a label, or the value that it stands for, lies along a swept path."""

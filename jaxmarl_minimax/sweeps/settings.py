@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.learners.schedules import SCHEDULES
-from jaxmarl_minimax.pytree import assign
+from jaxmarl_minimax.pytree import assign, fields_of, is_record
 
 Settings = TypeVar("Settings")
 
@@ -38,17 +38,6 @@ def change_all(
     return settings
 
 
-def is_record(value: Any) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type)
-
-
-def fields_of(record: Any) -> list[dataclasses.Field[Any]]:
-    """The fields that are settings: neither `aside` nor a Flax module's place in its parent."""
-    skipped = ("parent", "name") if hasattr(record, "lazy_init") else ()
-    fields = dataclasses.fields(record)
-    return [x for x in fields if x.name not in skipped and not x.metadata.get("aside")]
-
-
 def spell(value: Any) -> str:
     """A short text for a setting: what `--set` would take, where it can."""
     for name, schedule in SCHEDULES.items():
@@ -58,7 +47,8 @@ def spell(value: Any) -> str:
         return str(recipe.name)
     if is_record(value):
         spelt = {x: spell(getattr(value, x.name)) for x in fields_of(value) if x.init}
-        changed = [f"{x.name}={text}" for x, text in spelt.items() if text != spell(x.default)]
+        unsaid = {x: ("array", "auto", spell(x.default)) for x in spelt}
+        changed = [f"{x.name}={text}" for x, text in spelt.items() if text not in unsaid[x]]
         return type(value).__name__ + (f"({','.join(changed)})" if changed else "")
     if type(value) in (tuple, list):
         return f"({','.join(map(spell, value))})"

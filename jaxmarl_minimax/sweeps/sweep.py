@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.fingerprint import with_current_code
 from jaxmarl_minimax.sweeps.campaign import Campaign
 from jaxmarl_minimax.sweeps.grid import Axes, Grid
 from jaxmarl_minimax.sweeps.hosts import Hosts
@@ -63,15 +64,15 @@ def sweep(
         if out is None and hosts.count > 1:
             raise ValueError("a sweep on several hosts needs `out`, a folder that they all share")
         jobs = Grid.over(experiment, {} if grid is None else grid)
-        work = Campaign(
-            jobs, chosen, stops, batch_size, hosts, Progress(progress and not hosts.rank)
-        )
-        if out is None:
-            with hosts.catching_signals("stopped; there was no folder to save to"):
-                result = work.run()
-        else:
-            with hosts.catching_signals(f"stopped; the same sweep will carry on from {out}"):
-                result = work.run_in(Path(out), checkpoint_seconds)
+        with with_current_code(*jobs.jobs):
+            shown = Progress(progress and not hosts.rank)
+            work = Campaign(jobs, chosen, stops, batch_size, hosts, shown)
+            if out is None:
+                with hosts.catching_signals("stopped; there was no folder to save to"):
+                    result = work.run()
+            else:
+                with hosts.catching_signals(f"stopped; the same sweep will carry on from {out}"):
+                    result = work.run_in(Path(out).expanduser(), checkpoint_seconds)
     return dataclasses.replace(result, jobs=jobs.jobs)
 
 

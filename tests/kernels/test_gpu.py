@@ -79,9 +79,10 @@ def test_every_backend_trains_alike(backend):
 
 def test_indices_out_of_range_stay_inside_the_items_own_table():
     tables = np.arange(3 * 40, dtype=np.float32).reshape(3, 40)
-    move = kernel(lambda table, i: write(table, read(table, i), -i))
-    (moved,) = run_with(thread_by_thread, move, tables, np.int32(1000))
-    np.testing.assert_array_equal(moved, np.c_[tables[:, -1], tables[:, 1:]])
+    move = kernel(lambda table, i: write(table, -read(table, i), -i))
+    for backend in (thread_by_thread, run_in_lockstep, cpu.run):
+        (moved,) = run_with(backend, move, tables, np.int32(1000))
+        np.testing.assert_array_equal(moved, np.c_[tables[:, :-1], -tables[:, -1]])
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,16 @@ def test_learned_tables_keep_the_solvers_guarantee(soccer, preset):
         assert tables.visits.sum() == steps
 
 
+def test_tracked_games_keep_the_guarantee_through_forced_moves_and_ties():
+    game = random_game(0, 200, 7, 7, illegal=0.6)
+    experiment = jm.Experiment(game, jm.MinimaxQ(initial_value=1.0), "random")
+    for steps in (500, 20_000):
+        tables = jax.device_get(jm.train(jax.random.key(0), experiment, steps, points=1).tables)
+        legal = np.array(game.row_legal), np.array(game.col_legal)
+        for q, policy, reply, rows, cols in zip(tables.q, *tables[3:5], *legal, strict=True):
+            assert relative_gap(q[rows][:, cols], policy[rows], reply[cols]) <= 1e-5
+
+
 @pytest.mark.parametrize("payoff", [LOPSIDED, THREE_BY_FOUR])
 @pytest.mark.parametrize("repeated", [False, True])
 def test_value_and_policies_converge_on_matrix_games(payoff, repeated):
@@ -102,6 +112,11 @@ def test_steps_below_float32s_spacing_still_add_up():
     learner = jm.MinimaxQ(step_size=1e-5, initial_value=1000.0)
     run = jm.train(jax.random.key(0), jm.Experiment(game, learner, "random"), 100_000)
     assert run.tables.values[0] == pytest.approx(1001 - np.exp(-1), abs=0.005)
+
+
+def test_huge_rewards_do_not_overflow():
+    experiment = jm.Experiment(jm.MarkovGame.from_matrix([[1e33]]), jm.MinimaxQ(0.5), "random")
+    assert jm.train(jax.random.key(0), experiment, 100).tables.values[0] == pytest.approx(1e33)
 
 
 def test_the_defaults_learn_soccer(soccer):

@@ -20,6 +20,16 @@ from tests.sweeps.walk import Walk
 
 STORED = Path(__file__).with_name("format-1")
 
+EDITED = [
+    "import types\nown = types.ModuleType('own')\nown.rate = ?\ndef f(): return own.rate",
+    "import typing\nclass F(typing.NamedTuple):\n  def rate(self): return ?\nf = F()",
+    "import functools\nclass F:\n  @functools.cached_property\n  def x(self): return ?\nf = F()",
+    "class F:\n  __slots__ = ('rate',)\nf = F()\nf.rate = ?",
+    "class F:\n  def __getitem__(self, i): return ?\nf = F()",
+    "import scipy.interpolate as s\nf = s.CubicSpline([0, 1, 2], [0, ?, 0])",
+    "import jax\nf = jax.custom_jvp(abs)\nf.defjvp(lambda x, t: (x[0], ? * t[0]))",
+]
+
 
 def scaled(factor):
     return lambda x: factor * x
@@ -50,6 +60,7 @@ def static_values():
         *(functools.partial(scaled, 2), functools.partial(scaled, 3)),
         *(compiled(f"def f(x): return x {sign} 1") for sign in "+-"),
         *(compiled(f"K = {k}\ndef g(x): return K\ndef f(x): return f(g(x))") for k in (1, 2)),
+        *(compiled(source.replace("?", k)) for source in EDITED for k in "12"),
         compiled("def f(x): return x in {'a', 'b', 'c', 'd'}"),
         *(nn.Dense(3), nn.Dense(4), nn.Sequential([nn.Dense(3), nn.relu])),
         *(network(nn.relu)(), network(nn.tanh)(), network(nn.relu)((4, 5))),
@@ -72,6 +83,25 @@ def test_descriptions_tell_code_apart_and_are_the_same_in_another_process():
 def test_a_global_named_like_an_attribute_is_not_a_setting():
     first, second = (compiled(f"real = {k}\ndef f(x): return x.real") for k in (1, 2))
     assert describe(first, "f") == describe(second, "f")
+
+
+RATE = 0.5
+
+
+@frozen
+class GlobalRate:
+    def __call__(self, clock, visits):
+        return RATE
+
+
+def test_an_edited_global_takes_effect_in_the_same_process(monkeypatch):
+    experiment = jm.Experiment(
+        jm.MarkovGame.from_matrix([[1]]), jm.MinimaxQ(GlobalRate()), "random"
+    )
+    for rate in (0.5, 0.25):
+        monkeypatch.setitem(globals(), "RATE", rate)
+        assert jm.train(jax.random.key(0), experiment, 1).metrics["value"][-1] == rate
+        assert jm.sweep(experiment, 1, 1).final.value.item() == rate
 
 
 def test_using_a_module_does_not_change_its_description():
