@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike, Int, Key
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.protocols import SwarmEnv, ZeroSumEnv
+from jaxmarl_minimax.fingerprint import watch_code
 from jaxmarl_minimax.learners.fixed import FixedPlayer
 from jaxmarl_minimax.learners.minimax_dqn import MinimaxDQN
 from jaxmarl_minimax.learners.minimax_q import MinimaxQ
@@ -73,6 +74,7 @@ class Experiment:
         assign(
             self, env=env, learner=learner, opponent=opponent, restart=restart, episodes=episodes
         )
+        watch_code(self)
 
     @property
     def loop(self) -> Any:

@@ -21,7 +21,8 @@ _LIBRARIES = {"jaxmarl_minimax", "jax", "jaxlib", "flax", "optax", "chex", "nump
 _LIBRARIES |= sys.stdlib_module_names
 _EMPTY_CELL = types.CellType()
 _WRAPPED = "__wrapped__", "jvp", "fwd", "bwd"  # by `jit`, `custom_jvp` and the like
-_code_version = jax.make_user_context()
+# Making one resets `jit`'s caches, so it waits until there is code to watch.
+_code_version = functools.cache(jax.make_user_context)
 
 
 def digest(array: Any) -> str:
@@ -52,9 +53,16 @@ def with_current_code(*trees: Any) -> contextlib.AbstractContextManager[Any]:
 
     JAX knows a class or function by its identity, and would miss an edit to a global that it reads.
     """
+    code = watch_code(*trees)
+    return _code_version()(fingerprint(code)) if code else contextlib.nullcontext()
+
+
+def watch_code(*trees: Any) -> list[Any]:
+    """The user's code in these pytrees. Call it early: inside `jit`, it may cost a compilation."""
     structures = dict.fromkeys(map(jax.tree.structure, trees))
-    code = [part for structure in structures for part in _static_code(structure)]
-    return _code_version(fingerprint(code)) if code else contextlib.nullcontext()
+    if code := [part for structure in structures for part in _static_code(structure)]:
+        _code_version()
+    return code
 
 
 def _static_code(structure: Any) -> Iterator[Any]:

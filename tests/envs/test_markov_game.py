@@ -95,3 +95,11 @@ def test_draws_follow_the_probabilities_and_never_a_zero(count):
     for drawn in jax.vmap(draw, (0, None, None))(bits, simulator, prob):
         assert prob[np.asarray(drawn)].all()
         np.testing.assert_allclose(np.bincount(drawn, minlength=count) / len(bits), prob, atol=2e-4)
+
+
+def test_a_game_that_jit_closes_over_can_be_changed_and_mirrored():
+    game = jm.MarkovGame.from_matrix([[4, 1], [1, 2]], repeated=True)
+    value = jax.jit(
+        lambda discount: jm.solve_game(game.mirrored().replace(discount=discount)).value
+    )
+    assert value(0.5) == pytest.approx(-3.5)

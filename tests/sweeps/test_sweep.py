@@ -35,6 +35,13 @@ def test_seed_k_is_train_with_key_k(experiment, result):
     assert result.timings.updates == 5 * 2000 * 2
 
 
+def test_a_folder_may_be_under_the_home_directory(experiment, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    sweep(experiment, 5, 2000, out="~/run")
+    assert (tmp_path / "run" / "metrics.nc").exists()
+    assert jm.load("~/run").settings["seeds"] == [0, 1, 2, 3, 4]
+
+
 def test_a_seed_does_not_depend_on_its_batch(experiment, result):
     some = sweep(experiment, [4, 0, 2], 2000, batch_size=2)
     np.testing.assert_allclose(some.policies["col"], result.policies["col"][[4, 0, 2]], atol=1e-6)
