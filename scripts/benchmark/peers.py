@@ -13,6 +13,7 @@ CASES = {
     "soccer": ("soccer", {}, 10**6),
     "100 states, 2x2": ("random", {"rows": 2, "cols": 2}, 10**6),
     "100 states, 4x4": ("random", {"rows": 4, "cols": 4}, 10**6),
+    "100 states, 6x6": ("random", {"rows": 6, "cols": 6}, 10**6),
     "100 states, 8x8": ("random", {"rows": 8, "cols": 8}, 10**5),
     "100 states, 16x16": ("random", {"rows": 16, "cols": 16}, 10**5),
 }

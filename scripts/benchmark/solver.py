@@ -16,9 +16,11 @@ SHAPES = [
     (4, 6),
     (7, 4),
     (10, 10),
+    (40, 5),
     (16, 16),
     (32, 32),
     (64, 64),
+    (128, 128),
     (256, 256),
 ]
 CASES = [("uniform", shape) for shape in SHAPES] + [("learned", (5, 5))]
@@ -30,6 +32,7 @@ def measure(args):
     for family, (m, n) in CASES:
         count = max((2**24 if args.gpu else 2**19) // (m * n), 4)
         games = FAMILIES[family](rng, (count, m, n)).astype(np.float32)
+        jax.clear_caches()  # so that each row pays for its own compilation
         solution, first, seconds = timed(jm.solve_matrix, jnp.asarray(games))
         gap = relative_gap(games, solution.row, solution.col).max()
         assert gap <= allowed_gap(family, np.float32), f"a gap of {gap} at {m}x{n}"
