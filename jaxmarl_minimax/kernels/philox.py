@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import ArrayLike, Int, UInt32
 
-from jaxmarl_minimax.kernels.indexing import read
+from jaxmarl_minimax.kernels.indexing import indices, read
 
 Bits = UInt32[Array, "..."]
 Words = tuple[Bits, Bits, Bits, Bits]
@@ -52,10 +52,10 @@ def random_loop(
     def next_block(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:
         first, carry = loop
         last = first + jnp.minimum(stop - first, _BLOCK)
-        block = philox(key, first + jnp.arange(_BLOCK, dtype=jnp.int32))
+        block = jnp.stack(philox(key, first + indices(_BLOCK)), -1)
 
         def take_step(step: Array, carry: Carry) -> Carry:
-            a, b, c, d = (read(words, step - first) for words in block)
+            a, b, c, d = read(block, step - first)
             return body(step, (a, b, c, d), carry)
 
         return last, lax.fori_loop(first, last, take_step, carry)

@@ -16,6 +16,7 @@ from jaxmarl_minimax.solvers.matrix import copy_legal, solve_legal, solve_one
 from jaxmarl_minimax.solvers.support import solve_on_support
 from jaxmarl_minimax.solvers.tracking import Masks, Packed, Tracker
 
+Change = tuple[Index, Index, Float[Array, ""]]  # a row, a column, and their new payoff
 Held = TypeVar("Held")
 
 _TRACKED_FROM = 7  # actions a side; with fewer, too many equilibria have a closed form
@@ -30,10 +31,10 @@ def revise(
     known: tuple[Equilibrium, Packed | None],
     payoff: Float[Array, "m n"],
     masks: Masks,
-    change: tuple[Index, Index, Float[Array, ""]],
+    change: Change,
     held: Held,
 ) -> tuple[tuple[Equilibrium, Packed | None], Held]:
-    """What is `known` of `payoff`, once entry (i, j) has changed to a new value.
+    """What is `known` of `payoff`, once `change` is made.
 
     XLA copies a whole table unless the write to it visibly follows every read. Values that are
     passed through as `held` show that.
@@ -47,30 +48,35 @@ def revise(
         return solved, lax.optimization_barrier(held)  # or JAX would take it round the branch
 
     # Solving a 2x2 game costs no more than proving that there is no need to.
-    stands = new == old if payoff.shape == (2, 2) else _survives(equilibrium, payoff, i, j, new)
+    stands = new == old if payoff.shape == (2, 2) else _survives(equilibrium, payoff, masks, change)
     (equilibrium, tracker), held = lax.cond(stands, lambda: ((equilibrium, tracker), held), solve)
     return (equilibrium, None if tracker is None else tracker.packed()), held
 
 
 def _survives(
-    known: Equilibrium, payoff: Float[Array, "m n"], i: Index, j: Index, new: Float[Array, ""]
+    known: Equilibrium, payoff: Float[Array, "m n"], masks: Masks, change: Change
 ) -> Bool[Array, ""]:
-    """Whether an equilibrium of `payoff` is sure to remain one when entry (i, j) becomes `new`.
+    """Whether an equilibrium of `payoff` is sure to remain one once `change` is made.
 
-    It does if row i or column j is never played, and does not become worth playing. The test has no
-    tolerance, so errors cannot build up over many changes.
+    It does if that row or column is never played, and does not become worth playing. The test has
+    no tolerance, so errors cannot build up over many changes.
     """
-    (value, row, col), old = known, read(payoff, i, j)
+    (value, row, col), (i, j, new) = known, change
+    old = read(payoff, i, j)
     row_unplayed, col_unplayed = read(row, i) == 0, read(col, j) == 0
 
     def stays_out() -> Array:
+        corner_counts = (i + j > 0) & (masks is None or masks[0][0] & masks[1][0])
         rounding = jnp.abs(value) * jnp.finfo(value.dtype).eps
         row_edge = ((read(payoff, i) - value) * col).sum() + (new - old) * read(col, j)
         col_edge = ((value - read(payoff.T, j)) * row).sum() - (new - old) * read(row, i)
         row_stays_out = row_unplayed & (col_unplayed | (new < old) | (row_edge <= -rounding))
         col_stays_out = col_unplayed & ((new > old) | (col_edge <= -rounding))
         # The proof is relative to the payoff range, so it lapses if an outlier has shrunk much.
-        same_scale = jnp.isfinite(new) & (_magnitude(new - value) >= _magnitude(old - value))
+        # This payoff was no outlier if the corner's is as far out.
+        corner = jnp.where(corner_counts, payoff[0, 0], value)
+        reach = jnp.maximum(_magnitude(new - value), _magnitude(corner - value))
+        same_scale = jnp.isfinite(new) & (reach >= _magnitude(old - value))
         return (new == old) | (same_scale & (row_stays_out | col_stays_out))
 
     # This branch is the hard one to predict. On its own, it need not wait for `new`.

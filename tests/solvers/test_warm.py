@@ -75,3 +75,14 @@ def test_a_tracker_follows_its_game_without_starting_afresh():
         assert value == pytest.approx(highs(game[rows][:, cols]), abs=1e-6)
         assert not row[~rows].any()
         assert not col[~cols].any()
+
+
+@pytest.mark.parametrize("entry", [(0, 0), (2, 1)], ids=str)
+def test_it_solves_again_when_an_outlier_shrinks(entry):
+    """Beside a payoff of -1e9, a rough strategy is within the guarantee. Without it, it is not."""
+    rows = [1, 2] if entry == (0, 0) else [0, 1]
+    payoff, row = np.full((1, 3, 2), -5, np.float32), np.zeros((1, 3), np.float32)
+    payoff[0, rows], payoff[0, *entry], row[0, rows] = [[1, -1], [-1, 1]], -1e9, (0.6, 0.4)
+    rough = Equilibrium(np.zeros(1, np.float32), row, np.float32([[0.5, 0.5]]))
+    (found, _), _ = follow((rough, None), payoff, *np.int32(entry)[:, None], np.float32([-5]))
+    np.testing.assert_allclose(found.row[0, rows], 0.5, atol=1e-6)
