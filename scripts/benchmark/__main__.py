@@ -38,7 +38,7 @@ figures = {"machine": timing.machine()}
 print(", ".join(f"{key} {value}" for key, value in figures["machine"].items()))
 for section in args.only:
     print(f"\n## {section}\n")
-    rows = importlib.import_module(f"scripts.benchmark.{section}").measure(args)
+    rows = timing.each_afresh(importlib.import_module(f"scripts.benchmark.{section}").measure(args))
     shown, kept = itertools.tee(rows)
     for line in timing.table_lines(shown):
         print(line, flush=True)

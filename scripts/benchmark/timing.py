@@ -29,6 +29,13 @@ def timed(function, *args):
     return result, first, statistics.median(later)
 
 
+def each_afresh(rows):
+    """So that every row pays for its own compilation, whatever ran before it."""
+    for row in rows:
+        yield row
+        jax.clear_caches()
+
+
 def machine():
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     processor = next((x.partition(":")[2].strip() for x in lines if "model name" in x), None)
