@@ -1,4 +1,7 @@
-"""Digests that are the same in every process, for arrays and for code."""
+"""Digests that are the same in every process, for arrays and for code.
+
+Result folders store them. A change to what they cover is a change of format.
+"""
 
 import contextlib
 import dis

@@ -20,7 +20,7 @@ from jaxmarl_minimax.sweeps.grid import Grid
 from jaxmarl_minimax.sweeps.group import group_jobs
 from jaxmarl_minimax.sweeps.plan import Hardware, make_plan
 from jaxmarl_minimax.sweeps.programs import compile_programs
-from scripts.benchmark.timing import table_lines
+from scripts.benchmark.timing import print_rows
 
 MEMORY = 85 * 10**9
 H100 = f"""
@@ -85,9 +85,7 @@ if __name__ == "__main__":
         mock.patch("jax.default_backend", return_value="gpu"),
         mock.patch.object(Hardware, "device_memory", MEMORY * 3 // 4),
     ):
-        rows = (
+        print_rows(
             {"sweep": name, "seeds": case[-1], **launches(compiled(*case, mesh))}
             for name, case in CASES.items()
         )
-        for line in table_lines(rows):
-            print(line, flush=True)

@@ -40,8 +40,7 @@ for section in args.only:
     print(f"\n## {section}\n")
     rows = timing.each_afresh(importlib.import_module(f"scripts.benchmark.{section}").measure(args))
     shown, kept = itertools.tee(rows)
-    for line in timing.table_lines(shown):
-        print(line, flush=True)
+    timing.print_rows(shown)
     figures[section] = list(kept)
     if args.docs and figures[section]:
         publish = importlib.import_module("scripts.benchmark.publish").publish

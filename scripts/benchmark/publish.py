@@ -31,4 +31,5 @@ def _draw_solvers(rows):
             rates = [row[peer] and row["games a second"] / row[peer] for row in rows]
             axes.plot(sizes, rates, "o-", ms=3, label=peer.removeprefix("times "))
         axes.set(yscale="log", xlabel="Game", ylabel="Games a second, one core")
+        axes.tick_params("x", labelrotation=45)
         axes.legend()

@@ -61,6 +61,11 @@ def table_lines(rows):
         yield f"| {' | '.join(map(_cell, row.values()))} |"
 
 
+def print_rows(rows):
+    for line in table_lines(rows):
+        print(line, flush=True)
+
+
 def _cell(value):
     if isinstance(value, float) and value >= 1e6:
         return f"{value / 1e9:.3g} G" if value >= 999.5e6 else f"{value / 1e6:.3g} M"

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import chex
@@ -151,6 +152,11 @@ def test_a_stored_run_of_format_1_still_opens():
     game, policy = result.experiment(point).env, result.policy(1, point)
     score = result.final.exploitability.sel(point).sel(seed=1).item()
     assert jm.exploitability(game, policy) == pytest.approx(score, abs=1e-4)
+
+
+def test_format_1_keeps_its_digests():
+    value = types.SimpleNamespace(table=np.arange(3.0), rule=functools.partial(max, {"k": (1, 2)}))
+    assert describe(value, "x")["x"]["sha256"] == "39500e6995ea6615"
 
 
 def test_a_folder_cannot_name_other_classes_or_hide_changed_tables(tmp_path):
