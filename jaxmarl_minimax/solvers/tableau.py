@@ -74,11 +74,7 @@ class Tableau(NamedTuple):
 
     def optimised(self, first: Index) -> "Tableau":
         """The optimum, from a feasible vertex, by bringing in column `first` and then the best."""
-
-        def pivot(tableau: Tableau, entering: Index) -> tuple[Index, Index]:
-            return _ratio_test(tableau._column(entering)[:-1], tableau.levels), entering
-
-        return self._walk((first, jnp.bool(True)), Tableau._best_column, pivot)
+        return self._walk((first, jnp.bool(True)), Tableau._best_column, Tableau._primal_pivot)
 
     def changed(self, i: Index, j: Index, change: Float[Array, ""]) -> "Tableau":
         """The same basis, once payoff (i, j) has grown by `change` (Sherman and Morrison 1950)."""
@@ -107,8 +103,8 @@ class Tableau(NamedTuple):
             leaving, entering, infeasible = move
             return lax.cond(
                 infeasible,
-                lambda: (leaving, _ratio_test(-read(tableau.cells, leaving)[:-1], tableau.costs)),
-                lambda: (_ratio_test(tableau._column(entering)[:-1], tableau.levels), entering),
+                lambda: tableau._dual_pivot(leaving),
+                lambda: tableau._primal_pivot(entering),
             )
 
         return self._walk(fault(self), fault, pivot)
@@ -134,6 +130,12 @@ class Tableau(NamedTuple):
         if len(self.basic) * len(self.nonbasic) > _STEEPEST_EDGE_ABOVE:
             score = gain * gain / (1 + jnp.square(self.cells[:-1, :-1]).sum(0))
         return _best(jnp.where(gain > _LEAST_GAIN, score, 0))
+
+    def _primal_pivot(self, entering: Index) -> tuple[Index, Index]:
+        return _ratio_test(self._column(entering)[:-1], self.levels), entering
+
+    def _dual_pivot(self, leaving: Index) -> tuple[Index, Index]:
+        return leaving, _ratio_test(-read(self.cells, leaving)[:-1], self.costs)
 
     def _exchanged(self, leaving: Index, entering: Index) -> "Tableau":
         m, n = self.shape
