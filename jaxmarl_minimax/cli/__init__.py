@@ -1,5 +1,6 @@
 """The command line. Commands import JAX only once they run, so that `--help` answers at once."""
 
+import gc
 import io
 import sys
 
@@ -16,6 +17,9 @@ from jaxmarl_minimax.cli.solve import solve
 from jaxmarl_minimax.cli.train import train
 from jaxmarl_minimax.interop.extras import MissingExtraError
 
+# Importing and tracing make many objects and little garbage, and the default of 700 slows both.
+_OBJECTS_PER_COLLECTION = 200_000
+
 app = typer.Typer(
     help="Minimax-Q and a pursuit swarm, on thousands of seeds.",
     add_completion=False,
@@ -31,6 +35,7 @@ app.command("list")(catalogue)
 def main() -> None:
     """Run a command. What the user can put right is reported in one line, with no traceback."""
     use_compilation_cache()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be outside the terminal's alphabet
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -14,6 +14,7 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.neighbours import neighbours
 from jaxmarl_minimax.envs.paths import PATHS
 from jaxmarl_minimax.envs.protocols import Step
+from jaxmarl_minimax.kernels import native
 from jaxmarl_minimax.pytree import Number, assign, frozen, static, unchecked
 
 MOST_AGENTS = 16_384
@@ -109,6 +110,7 @@ class Pursuit:
             for agents in (self.agents, *self.training_sizes):
                 self._check_room(agents)
 
+    @native
     def reset(self, key: Key[Array, ""]) -> State:
         phase_key, place_key = jax.random.split(key)
         phase, step = jax.random.uniform(phase_key), jnp.int32(0)
@@ -120,6 +122,10 @@ class Pursuit:
     def step(self, key: Key[Array, ""], state: State, actions: Int[Array, "N"]) -> Step:
         """Nothing is random once an episode has begun, so `key` is not used."""
         checks.check_shape("actions", actions, (self.agents,), "[agents]")
+        return self._moved(state, actions)
+
+    @native
+    def _moved(self, state: State, actions: Int[Array, "N"]) -> Step:
         # An action out of range gives NaN, which counts as a collision.
         moves = jnp.array(MOVES).at[actions].get(mode="fill", wrap_negative_indices=False)
         moved = state.pursuers + self.speed * moves

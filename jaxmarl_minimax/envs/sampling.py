@@ -7,13 +7,12 @@ integer weights, whose sums are the same in whatever order they are taken.
 import itertools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.kernels import Index, kernel, read
+from jaxmarl_minimax.kernels import Index, kernel, random, read
 from jaxmarl_minimax.kernels.philox import Bits
 
 _FEW = 8  # up to this many choices, comparing with all of them beats a binary search
@@ -71,7 +70,7 @@ def choose(bits: Bits, prob: Float[Array, "n"]) -> Index:
 
 def draw(key: Key[Array, ""], prob: Float[Array, "*batch n"]) -> Int[Array, "*batch"]:
     """`choose`, from outside a kernel."""
-    bits = jax.random.bits(key, prob.shape[:-1], jnp.uint32)
+    bits = random.bits(key, prob.shape[:-1], jnp.uint32)
     return jnp.vectorize(_choose, signature="(),(n)->()")(bits, prob)
 
 

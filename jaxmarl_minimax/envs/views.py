@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int, Key
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.protocols import Step, ZeroSumEnv, action_counts, for_training
 from jaxmarl_minimax.envs.sampling import Simulator, draw
-from jaxmarl_minimax.kernels import Index, kernel
+from jaxmarl_minimax.kernels import Index, kernel, random
 from jaxmarl_minimax.pytree import frozen, static, unchecked
 
 _reset, _step = kernel(Simulator.reset), kernel(Simulator.step)
@@ -38,7 +38,7 @@ class Tabulated:
         return len(self.game.initial) if self.game.observations is None else None
 
     def reset(self, key: Key[Array, ""]) -> Index:
-        return _reset(self.simulator, jax.random.bits(key, dtype=jnp.uint32))
+        return _reset(self.simulator, random.bits(key, dtype=jnp.uint32))
 
     def observe(self, state: Index) -> Float[Array, "features"]:
         if self.game.observations is None:
@@ -50,7 +50,7 @@ class Tabulated:
 
     def step(self, key: Key[Array, ""], state: Index, row: Index, col: Index) -> Step:
         """A step that ends the game leaves the state as it was."""
-        bits = jax.random.bits(key, dtype=jnp.uint32)
+        bits = random.bits(key, dtype=jnp.uint32)
         reward, successor, terminated = _step(self.simulator, bits, state, row, col)
         return Step(jnp.where(terminated, state, successor), reward, terminated, jnp.bool(False))
 
@@ -116,7 +116,7 @@ class Against:
         return self.env.observe(state.game)[None]
 
     def step(self, key: Key[Array, ""], state: Contest, actions: Int[Array, "1"]) -> Step:
-        row_key, step_key = jax.random.split(key)
+        row_key, step_key = random.split(key)
         legal, action = self.env.legal(state.game)[1], actions[0]
         col = jnp.where(legal[action], action, legal.argmax()).astype(jnp.int32)
         step = self.env.step(step_key, state.game, draw(row_key, self.policy(state.game)), col)

@@ -1,7 +1,7 @@
 """Compile a loop of small operations into one native kernel, on a CPU or a GPU."""
 
-from jaxmarl_minimax.kernels.fusion import once
+from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.kernels.indexing import Index, indices, read, write
-from jaxmarl_minimax.kernels.primitive import kernel
+from jaxmarl_minimax.kernels.primitive import array_kernel, kernel, native
 
-__all__ = ["Index", "indices", "kernel", "once", "read", "write"]
+__all__ = ["Index", "array_kernel", "indices", "kernel", "native", "random", "read", "write"]

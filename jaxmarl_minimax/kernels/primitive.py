@@ -6,7 +6,8 @@ axis. How to run the batch is decided when the program is compiled and the platf
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
 import jax
@@ -29,23 +30,78 @@ kernel_p.multiple_results = True
 def kernel(function: Function) -> Function:
     """Decorate a pure function of pytrees of arrays. It may use 64-bit types, whatever JAX's mode.
 
-    To update large tables in place on a GPU, take them as the first argument and return them first.
+    To update large tables in place, take them as the first argument and return them first.
     """
+    return _decorated(function, x64=True, threads=True)
+
+
+def array_kernel(function: Function) -> Function:
+    """A `kernel` that works on whole tables at once, so a GPU runs it by plain `vmap`."""
+    return _decorated(function, x64=True, threads=False)
+
+
+def native(function: Function, *static_argnames: str) -> Function:
+    """The same function, which a CPU runs as native code if it can. That compiles much sooner."""
+    signature = inspect.signature(function)
+
+    @functools.cache
+    def specialised(**static: Hashable) -> Callable[..., Any]:
+        def plain(traced: dict[str, Any]) -> Any:
+            return function(**traced, **static)
+
+        compiled = jax.custom_jvp(_decorated(plain, x64=False, threads=False))
+        compiled.defjvp(functools.partial(jax.jvp, plain))
+        return compiled
 
     @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        static = {name: given.pop(name) for name in static_argnames if name in given}
+        return specialised(**static)(given)
+
+    return cast(Function, call)
+
+
+def _decorated(function: Function, *, x64: bool, threads: bool) -> Function:
+    @functools.wraps(function)
     def call(*args: Any) -> Any:
-        args = jax.tree.map(jnp.asarray, args)
-        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), args)
-        with jax.enable_x64(True), jax.disable_jit(False):
-            program, results = jax.make_jaxpr(function, return_shape=True)(*shapes)
-        outputs = kernel_p.bind(*jax.tree.leaves(args), program=program, shape=())
-        return jax.tree.unflatten(jax.tree.structure(results), outputs)
+        leaves, structure = jax.tree.flatten(jax.tree.map(jnp.asarray, args))
+        results = None
+
+        def on_arrays(*arrays: Array) -> list[Array]:
+            nonlocal results
+            results = function(*structure.unflatten(map(_as_given, leaves, arrays)))
+            return list(map(_as_array, jax.tree.leaves(results)))
+
+        arrays = list(map(_as_array, leaves))
+        with jax.enable_x64(x64 or jax.enable_x64.value), jax.disable_jit(False):
+            program = jax.make_jaxpr(on_arrays)(
+                *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in arrays)
+            )
+        outputs = iter(kernel_p.bind(*arrays, program=program, shape=(), threads=threads))
+        return jax.tree.map(lambda like: _as_given(like, next(outputs)), results)
 
     return cast(Function, jax.jit(call))
 
 
+def _as_array(x: Array) -> Array:
+    return jax.random.key_data(x) if _is_key(x) else x
+
+
+def _as_given(like: Array, array: Array) -> Array:
+    return (
+        jax.random.wrap_key_data(array, impl=jax.random.key_impl(like)) if _is_key(like) else array
+    )
+
+
+def _is_key(x: Array) -> bool:
+    return jax.dtypes.issubdtype(jax.typeof(x).dtype, jax.dtypes.prng_key)
+
+
 @kernel_p.def_abstract_eval
-def _output_types(*inputs: Any, program: ClosedJaxpr, shape: tuple[int, ...]) -> list[ShapedArray]:
+def _output_types(
+    *inputs: Any, program: ClosedJaxpr, shape: tuple[int, ...], threads: bool
+) -> list[ShapedArray]:
     # Under `shard_map`, outputs vary from device to device as the inputs do.
     like = max(inputs, key=lambda x: len(x.manual_axis_type.varying))
     placement = {
@@ -61,11 +117,12 @@ def _add_batch_axis(
     *,
     program: ClosedJaxpr,
     shape: tuple[int, ...],
+    threads: bool,
 ) -> tuple[Sequence[Array], list[int]]:
     pairs = list(zip(args, axes, strict=True))
     size = next(x.shape[axis] for x, axis in pairs if axis is not None)
     leading = [x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
-    outputs = kernel_p.bind(*leading, program=program, shape=(size, *shape))
+    outputs = kernel_p.bind(*leading, program=program, shape=(size, *shape), threads=threads)
     return outputs, [0] * len(outputs)
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Key
 
-from jaxmarl_minimax.kernels import write
+from jaxmarl_minimax.kernels import random, write
 from jaxmarl_minimax.pytree import select
 
 MOST_ROWS = 2**23  # as many as a float32 draw can tell apart
@@ -75,7 +75,7 @@ class Replay(NamedTuple):
         """Draw with replacement, once `added` blocks are stored."""
         blocks, block = self.rows.action.shape
         held = jnp.minimum(jnp.clip(added, 1, blocks) * block, capacity)
-        age = (jax.random.uniform(key, (size,)) * held).astype(jnp.int32)
+        age = (random.uniform(key, (size,)) * held).astype(jnp.int32)
         newest = (added % blocks) * block - 1
         index = jnp.where(age > newest, blocks * block, 0) + newest - age
         return jax.tree.map(

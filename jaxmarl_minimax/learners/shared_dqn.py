@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike, Float, Int, Key
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.protocols import SwarmEnv, observation_shape
 from jaxmarl_minimax.envs.pursuit import Pursuit
+from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.learners.dqn import DQN, pick
 from jaxmarl_minimax.learners.networks import MLP, Compass, Network, check_network
 from jaxmarl_minimax.learners.schedules import Clock, Linear, Number, Ramp, Rate
@@ -82,7 +83,7 @@ class SharedDQN(DQN):
         """Epsilon-greedy actions."""
         greedy = self.q_values(params, env, observations).argmax(-1).astype(jnp.int32)
         # A draw that falls below epsilon is uniform there, so it also picks the action.
-        scaled = jax.random.uniform(key, greedy.shape) / self.exploration_at(clock)
+        scaled = random.uniform(key, greedy.shape) / self.exploration_at(clock)
         return jnp.where(scaled < 1, (scaled * env.actions).astype(jnp.int32), greedy)
 
     def policy(self, params: Any, env: SwarmEnv) -> "GreedyPolicy":

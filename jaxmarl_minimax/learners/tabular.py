@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int, Key
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.kernels import read
+from jaxmarl_minimax.kernels import random, read
 from jaxmarl_minimax.learners.player import Seat, Transition, uniform
 from jaxmarl_minimax.learners.schedules import (
     ByVisits,
@@ -63,7 +62,7 @@ class TabularLearner:
         shape = seat.legal.shape + (seat.other_legal.shape[1:] if joint else ())
         noise = lax.cond(
             self.initial_noise > 0,
-            lambda: self.initial_noise * jax.random.uniform(key, shape),
+            lambda: self.initial_noise * random.uniform(key, shape),
             lambda: jnp.zeros(shape),
         )
         values = jnp.full(shape[0], self.initial_value, float)

@@ -11,6 +11,7 @@ from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.protocols import ZeroSumEnv, for_training
 from jaxmarl_minimax.envs.sampling import draw
 from jaxmarl_minimax.envs.views import Against, Mirrored, Tabulated
+from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.learners.minimax_dqn import MinimaxDQN
 from jaxmarl_minimax.learners.player import Learner, Player, Seat, Transition
 from jaxmarl_minimax.learners.schedules import Clock, Number
@@ -61,7 +62,7 @@ class DuelLoop:
         return Context(self._functions(), solution)
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
-        keys = jax.random.split(key, 5)
+        keys = random.split(key, 5)
         (env,), (row, col) = for_training(context.env), self._sides()
         states = worlds.start(env, keys[0], self._parallel)
         return Run(
@@ -122,12 +123,12 @@ class DuelLoop:
 
     def _step(self, env: ZeroSumEnv, run: Run, clock: Clock) -> Run:
         (row, col), other_side = self._sides(), Mirrored(env)
-        key = jax.random.fold_in(jax.random.wrap_key_data(run.streams[0]), clock.step)
-        keys = iter(jax.random.split(key, 7))
+        key = random.fold_in(jax.random.wrap_key_data(run.streams[0]), clock.step)
+        keys = iter(random.split(key, 7))
         a = draw(next(keys), row.behaviour(run.row, env, run.states, clock))
         b = draw(next(keys), col.behaviour(run.col, other_side, run.states, clock))
-        step = jax.vmap(env.step)(jax.random.split(next(keys), len(a)), run.states, a, b)
-        cut_short = jax.random.uniform(next(keys), a.shape) < self.restart
+        step = jax.vmap(env.step)(random.split(next(keys), len(a)), run.states, a, b)
+        cut_short = random.uniform(next(keys), a.shape) < self.restart
         over = step.terminated | step.truncated | cut_short
         discount = jnp.where(step.terminated, 0.0, env.discount)
         played = Transition(run.states, a, b, step.reward.astype(float), discount, step.state)

@@ -13,6 +13,7 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count
 from jaxmarl_minimax.envs.pursuit import Pursuit
 from jaxmarl_minimax.fingerprint import with_current_code
+from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.learners.scripted import Scripted
 from jaxmarl_minimax.loops.worlds import in_any_run
 from jaxmarl_minimax.pytree import as_pytree, select
@@ -89,9 +90,9 @@ def _play(
         return going, watch(going[0])
 
     def play_on(going: tuple[Any, Array, Array], key: Array) -> tuple[Any, Array, Array]:
-        (state, over, total), (act_key, step_key) = going, jax.random.split(key)
+        (state, over, total), (act_key, step_key) = going, random.split(key)
         if policy is None:
-            actions = jax.random.randint(act_key, (agents,), 0, env.actions)
+            actions = random.randint(act_key, (agents,), 0, env.actions)
         else:
             actions = jnp.asarray(policy(env.observe(state)))
             checks.check_shape("the policy's actions", actions, (agents,), "[agents]")
@@ -100,15 +101,15 @@ def _play(
         return state, over | step.over, total
 
     def episode(key: Array) -> tuple[Array, Any, Any]:
-        start_key, play_key = jax.random.split(key)
+        start_key, play_key = random.split(key)
         start = env.reset(start_key), jnp.bool(False), jnp.zeros(())
-        end, watched = lax.scan(take_step, start, jax.random.split(play_key, env.horizon))
+        end, watched = lax.scan(take_step, start, random.split(play_key, env.horizon))
         return end[2], watch(start[0]), watched
 
     # Equal groups, the last filled out with further episodes, so that one program plays them all.
     at_once = _AGENTS_AT_ONCE.get(jax.default_backend(), _AGENTS_AT_ONCE["default"])
     groups = -(-episodes // max(at_once // agents, 1))
-    played = lax.map(jax.vmap(episode), jax.random.split(key, (groups, -(-episodes // groups))))
+    played = lax.map(jax.vmap(episode), random.split(key, (groups, -(-episodes // groups))))
     return jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:episodes], played)
 
 
@@ -127,7 +128,7 @@ def _checked(env: Any, policy: Any, episodes: int | None, seed: int) -> tuple[An
         policy = Scripted.tuned_for(env) if policy == "scripted" else None  # type: ignore[arg-type]
     elif not callable(policy):
         raise ValueError(f"policy must be a function of observations, not {type(policy).__name__}")
-    key = jax.random.fold_in(jax.random.key(seed), jnp.uint32(_EVALUATION_STREAM))
+    key = random.fold_in(jax.random.key(seed), jnp.uint32(_EVALUATION_STREAM))
     return as_pytree(policy), key, episodes
 
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Key, UInt32
 
 from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count, for_training
+from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.learners.dqn import Memory
 from jaxmarl_minimax.learners.replay import Experience
 from jaxmarl_minimax.learners.schedules import Clock
@@ -56,9 +57,9 @@ class SwarmLoop:
         return None
 
     def init(self, context: None, key: Key[Array, ""]) -> Run:
-        keys = jax.random.split(key, 5)
+        keys = random.split(key, 5)
         states = [
-            worlds.start(env, jax.random.fold_in(keys[0], i), count)
+            worlds.start(env, random.fold_in(keys[0], i), count)
             for i, (env, count) in enumerate(self._worlds())
         ]
         seen = self._observe(states)
@@ -120,8 +121,8 @@ class SwarmLoop:
 
     def _step(self, run: Run, clock: Clock) -> Run:
         groups = self._worlds()
-        key = jax.random.fold_in(jax.random.wrap_key_data(run.streams[0]), clock.step)
-        act_key, learn_key, *keys = jax.random.split(key, 2 + 2 * len(groups))
+        key = random.fold_in(jax.random.wrap_key_data(run.streams[0]), clock.step)
+        act_key, learn_key, *keys = random.split(key, 2 + 2 * len(groups))
         before = self._observe(run.states)
         actions = self.learner.act(run.memory.params, self.env, act_key, before, clock)
 
@@ -129,7 +130,7 @@ class SwarmLoop:
         parts = jnp.split(actions, np.cumsum(sizes)[:-1])
         steps, ended, states = [], [], []
         for (env, count), batch, part in zip(groups, run.states, parts, strict=True):
-            step_keys = jax.random.split(keys.pop(), count)
+            step_keys = random.split(keys.pop(), count)
             step = jax.vmap(env.step)(step_keys, batch, part.reshape(count, -1))
             over = jax.vmap(lambda step: step.over)(step)
             steps.append(step)

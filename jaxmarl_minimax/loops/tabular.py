@@ -9,7 +9,7 @@ from jaxtyping import Float, Int, Key, UInt32
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.sampling import Simulator, choose
-from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.kernels import kernel, random
 from jaxmarl_minimax.kernels.philox import Words, philox, random_loop
 from jaxmarl_minimax.learners.player import Learner, Player, Seat, Transition
 from jaxmarl_minimax.learners.schedules import Clock, Number
@@ -65,7 +65,7 @@ class TabularLoop:
         return Context(Simulator.of(self.game), exact.solve(self.game))
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
-        play_key, row_key, col_key = jax.random.split(key, 3)
+        play_key, row_key, col_key = random.split(key, 3)
         row_seat, col_seat = Seat.pair(self.game)
         tables = self.row.init(row_key, row_seat), self.col.init(col_key, col_seat)
         play = Play(*tables, jnp.int32(_WAITING), jnp.uint32(0))

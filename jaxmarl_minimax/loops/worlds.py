@@ -7,11 +7,12 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Bool, Key
 
+from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.pytree import select
 
 
 def start(env: Any, key: Key[Array, ""], count: int) -> Any:
-    return jax.vmap(env.reset)(jax.random.split(key, count))
+    return jax.vmap(env.reset)(random.split(key, count))
 
 
 def restart(env: Any, key: Key[Array, ""], states: Any, over: Bool[Array, "worlds"]) -> Any:

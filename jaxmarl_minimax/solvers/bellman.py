@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Float, Int, Shaped
 
-from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.kernels import array_kernel
 
 Values = Float[Array, "S"]
 Search = TypeVar("Search")
@@ -77,7 +77,7 @@ class Backup(NamedTuple):
 
 
 # A kernel of its own, so that a batch of policies shares the work.
-shared_backup = kernel(Backup.of)
+shared_backup = array_kernel(Backup.of)
 
 
 class FixedPoint(NamedTuple):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import ArrayLike, Float
 
-from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Backup, Game, Values
@@ -75,7 +75,7 @@ def _match(game: Game, row: Array, col: Array) -> Sequence[Array]:
     return totals(row, col)
 
 
-@kernel
+@array_kernel
 def _total(game: Game, joint: Backup, row: Array, col: Array) -> Float[Array, ""]:
     backup = joint.played(row, col)
 

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.kernels import kernel, once
+from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Backup, Game, Values
@@ -126,12 +126,12 @@ def _best_responses(
     return respond(policy)
 
 
-@kernel
+@array_kernel
 def _mirrored(joint: Backup) -> Backup:
     return Backup(*(table.swapaxes(-3, -2) for table in joint))
 
 
-@kernel
+@array_kernel
 def _respond(
     game: Game,
     joint: Backup,
@@ -156,7 +156,7 @@ def _respond(
 
     def improve(search: tuple[Values, Array], _: Array) -> tuple[Any, Values, Array]:
         values, choice = search
-        q = once(lambda: backup(values))
+        q = backup(values)
         best = q.min(0)
         # A tie keeps the earlier choice: at discount 1, the newcomer may be a way to stall.
         choice = jnp.where(q[choice, states] <= best, choice, q.argmin(0))

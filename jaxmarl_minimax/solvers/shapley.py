@@ -9,7 +9,7 @@ from jax.scipy.sparse.linalg import bicgstab
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.kernels import kernel
+from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Backup, Game, Values
@@ -84,7 +84,7 @@ class _Search(NamedTuple):
     residual: Float[Array, ""]
 
 
-@kernel
+@array_kernel
 def _shapley(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> GameSolution:
     backup = Backup.of(game, game.reward)
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jaxmarl_minimax.kernels import Index, indices, once, read
+from jaxmarl_minimax.kernels import Index, indices, read
 from jaxmarl_minimax.solvers.certificate import Equilibrium
 from jaxmarl_minimax.solvers.closed_form import equalise
 
@@ -21,7 +21,7 @@ def solve_on_support(
     def entry(i: int, j: int) -> Array:
         return (read(payoff, rows[i], cols[j]) - origin) * (size > max(i, j))
 
-    subgame = once(lambda: jnp.array([[entry(i, j) for j in range(3)] for i in range(3)]))
+    subgame = jnp.array([[entry(i, j) for j in range(3)] for i in range(3)])
     value, x, y = equalise(subgame, size)
 
     # In float32, this allows a gap of at most 8e-6 of the payoff range.

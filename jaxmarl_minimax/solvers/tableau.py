@@ -16,7 +16,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int
 
-from jaxmarl_minimax.kernels import Index, indices, once, read, write
+from jaxmarl_minimax.kernels import Index, indices, read, write
 
 Flag = Bool[Array, ""]
 Move = TypeVar("Move")
@@ -80,14 +80,10 @@ class Tableau(NamedTuple):
         """The same basis, once payoff (i, j) has grown by `change` (Sherman and Morrison 1950)."""
         slack, weight = i, len(self.basic) + j
         t, s = _find(self.nonbasic, slack), _find(self.basic, weight)
-
-        def factors() -> tuple[Array, Array]:
-            column = jnp.where(t >= 0, self._column(t), jnp.pad(self.basic == slack, (0, 1)))
-            row = jnp.where(s >= 0, -read(self.cells, s), jnp.pad(self.nonbasic == weight, (0, 1)))
-            feedback = jnp.where((s >= 0) & (t >= 0), read(self.cells, s, t), 0)
-            return column, row * (change / (1 + feedback * change))
-
-        column, row = once(factors)
+        column = jnp.where(t >= 0, self._column(t), jnp.pad(self.basic == slack, (0, 1)))
+        row = jnp.where(s >= 0, -read(self.cells, s), jnp.pad(self.nonbasic == weight, (0, 1)))
+        feedback = jnp.where((s >= 0) & (t >= 0), read(self.cells, s, t), 0)
+        row *= change / (1 + feedback * change)
         return self._replace(cells=self.cells + column[:, None] * row[None, :])
 
     def repaired(self) -> "Tableau":
@@ -139,14 +135,10 @@ class Tableau(NamedTuple):
 
     def _exchanged(self, leaving: Index, entering: Index) -> "Tableau":
         m, n = self.shape
-
         # Shifting the pivot by one in each factor makes the whole exchange a rank-one update.
-        def factors() -> tuple[Array, Array, Array]:
-            column = self._column(entering) - (indices(m + 1) == leaving)
-            return column, read(self.cells, leaving), 1 / read(self.cells, leaving, entering)
-
-        column, row, scale = once(factors)
-        row = (row + (indices(n + 1) == entering)) * scale
+        column = self._column(entering) - (indices(m + 1) == leaving)
+        row = read(self.cells, leaving) + (indices(n + 1) == entering)
+        row *= 1 / read(self.cells, leaving, entering)
         return Tableau(
             cells=self.cells - column[:, None] * row[None, :],
             basic=write(self.basic, read(self.nonbasic, entering), leaving),

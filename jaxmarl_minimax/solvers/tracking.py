@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from jaxmarl_minimax.kernels import Index, once
+from jaxmarl_minimax.kernels import Index
 from jaxmarl_minimax.solvers.certificate import EXACT_GAP, Equilibrium, rounding_gap, value_bounds
 from jaxmarl_minimax.solvers.tableau import Flag, Tableau, as_bits, as_float, greatest
 
@@ -50,7 +50,7 @@ class Tracker(NamedTuple):
         return self._replace(tableau=tableau), found, proven
 
     def packed(self) -> "Packed":
-        bits = as_bits(once(self.tableau.cells.ravel))
+        bits = as_bits(self.tableau.cells.ravel())
         return Packed(jnp.int32(bits >> 32), jnp.int32(bits), *self.tableau[1:], self.scale)
 
 
@@ -70,10 +70,8 @@ class Packed(NamedTuple):
         return cls._make([*(jnp.zeros((states, x), jnp.int32) for x in lengths), jnp.zeros(states)])
 
     def unpacked(self) -> Tracker:
-        def joined() -> Array:
-            return as_float((jnp.int64(self.high) << 32) | (jnp.int64(self.low) & 0xFFFFFFFF))
-
-        cells = once(joined).reshape(len(self.basic) + 1, -1)
+        bits = (jnp.int64(self.high) << 32) | (jnp.int64(self.low) & 0xFFFFFFFF)
+        cells = as_float(bits).reshape(len(self.basic) + 1, -1)
         return Tracker(Tableau(cells, self.basic, self.nonbasic), self.scale)
 
 

@@ -16,7 +16,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-from jax._src.distributed import global_state  # JAX has no public way to its coordinator
 
 from jaxmarl_minimax import checks
 
@@ -141,6 +140,9 @@ class Hosts:
 
     @property
     def _client(self) -> Any:
+        # JAX has no public way to its coordinator. Only several hosts come this far.
+        from jax._src.distributed import global_state
+
         return global_state.client
 
 

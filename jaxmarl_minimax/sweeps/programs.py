@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
+from jax.stages import Compiled, Traced
 
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.sweeps.group import Group, Shared, stacked_shapes
@@ -39,16 +40,22 @@ def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Pr
     # Hosts compile on their own, so none may wait for another to share in the tuning.
     options = {"xla_gpu_shard_autotuning": False} if jax.process_count() > 1 else None
 
-    futures = [pool.submit(group.preparation.lower().compile, options)]
-    for method, together, items, rest in [
-        (_init, plan.rows, seeds, ()),
-        (_advance, plan.rows, runs, (Clock(step, step), step)),
-        (_evaluate, plan.together, runs, ()),
-        (_policies, plan.rows, runs, ()),
+    x64 = jax.enable_x64.value
+
+    def compiled(traced: Traced) -> Compiled:
+        with jax.enable_x64(x64):  # the caller's choice holds only on its own thread
+            return traced.lower().compile(options)
+
+    futures = {"prepare": pool.submit(compiled, group.preparation)}
+    for name, method, together, items, rest in [
+        ("advance", _advance, plan.rows, runs, (Clock(step, step), step)),
+        ("evaluate", _evaluate, plan.together, runs, ()),
+        ("init", _init, plan.rows, seeds, ()),
+        ("policies", _policies, plan.rows, runs, ()),
     ]:
-        lowered = _mapped(method, together, mesh).lower(*rows, items, rest)
-        futures.append(pool.submit(lowered.compile, options))
-    return Programs(*(future.result() for future in futures))
+        traced = _mapped(method, together, mesh).trace(*rows, items, rest)
+        futures[name] = pool.submit(compiled, traced)
+    return Programs(**{name: future.result() for name, future in futures.items()})
 
 
 def _init(job: Job, context: Any, seed: Array) -> Any:

@@ -5,16 +5,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.stats
 import xarray
 from jaxtyping import Float
 
 from jaxmarl_minimax import checks
 
+
+def _interquartile_mean(values: np.ndarray, axis: int) -> np.ndarray:
+    import scipy.stats  # which takes longer than a short run trains
+
+    return scipy.stats.trim_mean(values, 0.25, axis)
+
+
 STATISTICS: dict[str, Callable[..., Any]] = {
     "mean": np.mean,
     "median": np.median,
-    "iqm": functools.partial(scipy.stats.trim_mean, proportiontocut=0.25),
+    "iqm": _interquartile_mean,
 }
 RESAMPLES = 2000
 LARGEST_RESAMPLE = 2048

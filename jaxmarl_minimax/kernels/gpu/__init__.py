@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,25 +10,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.extend.core import ClosedJaxpr
 
-from jaxmarl_minimax.kernels import scalarize
-from jaxmarl_minimax.kernels.batch import SMALL, Batch, run_in_lockstep
-from jaxmarl_minimax.kernels.scalarize import Table, in_registers
+from jaxmarl_minimax.kernels.batch import Batch, in_place, run_in_lockstep
+from jaxmarl_minimax.kernels.compiler.machine import Memory, UnsupportedError
+from jaxmarl_minimax.kernels.compiler.replay import replay_program
+from jaxmarl_minimax.kernels.gpu.thread import Thread
 
 _WARP, _BLOCK = 32, 128
 _WARPS_TO_FILL = 1024  # about two for each of an H100's 528 schedulers
 
+_obstacles: weakref.WeakKeyDictionary[ClosedJaxpr, str | None] = weakref.WeakKeyDictionary()
+
 
 def run(batch: Batch) -> Sequence[Array]:
     """Give each item a thread if the card and the program allow it; if not, run in lockstep."""
-    if has_threads():
-        try:
-            return jax.jit(lambda *args: _launch(Batch(batch.program, batch.shape, args)))(
-                *batch.args
-            )
-        except NotImplementedError:
-            pass
-    return run_in_lockstep(batch)
+    as_threads = batch.threads and not obstacle(batch.program)
+    return _launch(batch) if as_threads else run_in_lockstep(batch)
+
+
+def obstacle(program: ClosedJaxpr) -> str | None:
+    """What keeps the program from running as threads, if anything does."""
+    if not has_threads():
+        return "a card before Hopper, or JAX before 0.11"
+    if program not in _obstacles:
+        _obstacles[program] = _trial(program)
+    return _obstacles[program]
 
 
 def has_threads() -> bool:
@@ -36,29 +44,41 @@ def has_threads() -> bool:
     return float(capability) >= 9 and jax.__version_info__ >= (0, 11)
 
 
+def _trial(program: ClosedJaxpr) -> str | None:
+    """Lower one item. Only that shows what Mosaic lacks, which it reports in many ways."""
+    launch = jax.jit(lambda *args: _launch(Batch(program, (), args)))
+    args = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in program.in_avals]
+    try:
+        with jax.enable_x64(True):
+            launch.trace(*args).lower(lowering_platforms=("cuda",))
+    except UnsupportedError as error:
+        return str(error)
+    except Exception as error:
+        return f"an operation that Mosaic GPU lacks ({str(error).partition(chr(10))[0]})"
+    return None
+
+
 def run_item(batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[Any]) -> None:
     """One thread's work, on references to what `buffers` lays out."""
-    args: list[scalarize.Value] = []
-    for i, aval in enumerate(batch.program.in_avals):
-        table = _table(inputs[i], batch.position(item, i), aval, writable=batch.in_place(i))
-        args.append(table if aval.size > SMALL else in_registers(table))
-
-    pending = []
-    for i, result in enumerate(scalarize.evaluate(batch.program, *args)):
-        if fresh[i] is not None or not _same_memory(result, args[i]):
-            ref = inputs[i] if fresh[i] is None else fresh[i]
-            table = _table(ref, item, batch.program.out_avals[i], writable=True)
-            pending.append((table, in_registers(result)))
-    for table, result in pending:
-        table.write(result, ())
+    program = batch.program
+    args = [
+        Memory((inputs[i], batch.position(item, i)), x.dtype, x.size, in_place(program, i))
+        for i, x in enumerate(program.in_avals)
+    ]
+    outputs = [
+        args[i] if in_place(program, i) else Memory((fresh[i], item), x.dtype, x.size, True)
+        for i, x in enumerate(program.out_avals)
+    ]
+    replay_program(Thread(), program, args, outputs)
 
 
 def buffers(batch: Batch) -> tuple[list[Any], list[jax.ShapeDtypeStruct | None]]:
     """The stacked inputs, and the outputs' shapes. An output is None if it is made in place."""
-    inputs = [_stored(batch.stacked(i)) for i in range(len(batch.args))]
+    stacks = map(batch.stacked, range(len(batch.args)))
+    inputs = [_stored(lax.collapse(x[..., None], 1)) for x in stacks]
     fresh: list[jax.ShapeDtypeStruct | None] = []
     for i, aval in enumerate(batch.program.out_avals):
-        if batch.in_place(i):
+        if in_place(batch.program, i):
             inputs[i] = jax.new_ref(_fenced(inputs[i]))
             fresh.append(None)
         else:
@@ -115,21 +135,6 @@ def _fenced(arrays: Any) -> Any:
     return lax.optimization_barrier(arrays)
 
 
-def _same_memory(result: scalarize.Value, arg: Any) -> bool:
-    return isinstance(result, Table) and result.load is arg.load and not result.spent
-
-
 def _stored(array: Any) -> Any:
     """Mosaic packs booleans into bits, so they cross as bytes."""
     return array.astype(jnp.int8) if array.dtype == bool else array
-
-
-def _table(ref: Any, row: Array, aval: Any, *, writable: bool) -> Table:
-    def load(index: Any) -> Array:
-        stored = ref[row, index]
-        return stored != 0 if aval.dtype == bool else stored
-
-    def store(index: Any, value: Any) -> None:
-        ref[row, index] = lax.convert_element_type(value, ref.dtype)
-
-    return Table(aval.shape, load, store if writable else None)

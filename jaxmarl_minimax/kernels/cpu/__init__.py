@@ -1,0 +1,92 @@
+"""On a CPU, a batch is one native function that runs the items one after another."""
+
+import weakref
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend.core import ClosedJaxpr
+
+from jaxmarl_minimax.kernels.batch import Batch, in_place, run_in_lockstep, run_in_turn
+from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
+from jaxmarl_minimax.kernels.compiler.replay import replay_program
+from jaxmarl_minimax.kernels.cpu.handler import Pointer, batch_loop
+from jaxmarl_minimax.kernels.cpu.machine import LLVMMachine
+
+
+class Item(NamedTuple):
+    """One item's program, as an LLVM function, and the memory that it needs besides its own."""
+
+    function: str
+    scratch_bytes: int
+    constants: list[np.ndarray]
+
+
+_items: weakref.WeakKeyDictionary[ClosedJaxpr, Item | str] = weakref.WeakKeyDictionary()
+
+
+def obstacle(program: ClosedJaxpr) -> str | None:
+    """What keeps the program from being native code, if anything does."""
+    item = compiled(program)
+    return item if isinstance(item, str) else None
+
+
+def compiled(program: ClosedJaxpr) -> Item | str:
+    if program not in _items:
+        machine = LLVMMachine()
+        args = [
+            machine.parameter(x.size, x.dtype, writable=in_place(program, i))
+            for i, x in enumerate(program.in_avals)
+        ]
+        results = [
+            args[i] if in_place(program, i) else machine.parameter(x.size, x.dtype, writable=True)
+            for i, x in enumerate(program.out_avals)
+        ]
+        try:
+            replay_program(machine, program, args, results)
+            _items[program] = Item(
+                machine.function("item"), machine.scratch_bytes, machine.constants
+            )
+        except UnsupportedError as error:
+            _items[program] = str(error)
+        except Exception as error:  # a newer JAX may change an operation that is known by name
+            _items[program] = f"an operation in a form that is not known ({error!r})"
+    return _items[program]
+
+
+def run(batch: Batch) -> Sequence[Array]:
+    """Each item takes only its own branches, and its tables stay in cache."""
+    from jaxmarl_minimax.kernels.cpu import native  # LLVM is slow to import
+
+    program, every_axis = batch.program, range(len(batch.shape))
+    if isinstance(item := compiled(program), str):
+        return run_in_turn(batch) if batch.threads else run_in_lockstep(batch)
+
+    operands, pointers, aliases = [jnp.array(batch.shape or [1], np.int64)], [], {}
+    for i, (arg, aval) in enumerate(zip(batch.args, program.in_avals, strict=True)):
+        if in_place(program, i):
+            aliases[len(operands)] = i
+            pointers.append(Pointer("results", i, _bytes(aval), every_axis))
+            operands.append(jnp.broadcast_to(arg, batch.shape + aval.shape))
+        else:
+            axes = [axis for axis in every_axis if arg.shape[axis] > 1]
+            pointers.append(Pointer("operands", len(operands), _bytes(aval), axes))
+            operands.append(arg)
+    results = [jax.ShapeDtypeStruct(batch.shape + x.shape, x.dtype) for x in program.out_avals]
+    for i, aval in enumerate(program.out_avals):
+        if not in_place(program, i):
+            pointers.append(Pointer("results", i, _bytes(aval), every_axis))
+    pointers.append(Pointer("results", len(results)))
+    results.append(jax.ShapeDtypeStruct((item.scratch_bytes,), np.uint8))
+    pointers += [Pointer("operands", len(operands) + k) for k in range(len(item.constants))]
+
+    target = native.register(f"{item.function}\n{batch_loop(pointers, len(batch.shape))}")
+    call = jax.ffi.ffi_call(target, results, input_output_aliases=aliases)
+    return call(*operands, *item.constants)[:-1]
+
+
+def _bytes(aval: jax.core.ShapedArray) -> int:
+    return aval.size * aval.dtype.itemsize
