@@ -1,6 +1,8 @@
 """Checks that tell you what your own environment or learner gets wrong."""
 
 import contextlib
+import functools
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +14,7 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.protocols import Step, SwarmEnv, ZeroSumEnv
 from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.experiment import Experiment
+from jaxmarl_minimax.kernels import obstacles
 from jaxmarl_minimax.learners.player import Learner, Seat, Transition
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.pytree import by_path
@@ -69,7 +72,10 @@ def check_env(env: Any) -> None:
 
 
 def check_learner(learner: Any) -> None:
-    """Train a tabular `Learner` on a small game, and raise a `ValueError` at its first fault."""
+    """Train a tabular `Learner` on a small game, and raise a `ValueError` at its first fault.
+
+    A learner that is sound, but uses an operation that keeps it off the fast path, gets a warning.
+    """
     _check_members(learner, Learner)
     game = random_game(0, states=6, rows=3, cols=4, illegal=0.3)
     seat, key, clock = Seat.pair(game)[0], jax.random.key(0), Clock(jnp.int32(0), jnp.int32(1))
@@ -97,8 +103,12 @@ def check_learner(learner: Any) -> None:
 
     check(tables)
     with _naming("training"):
-        run = train(key, Experiment(game, learner, "random"), 1000, points=1)
+        experiment = Experiment(game, learner, "random")
+        run = train(key, experiment, 1000, points=1)
     check(run.tables)
+    program = jax.make_jaxpr(functools.partial(train, steps=1000, points=1))(key, experiment)
+    for obstacle in obstacles(program.jaxpr, jax.default_backend()):
+        warnings.warn(f"training is off the fast path, because of {obstacle}", stacklevel=2)
 
 
 def _check_members(value: Any, protocol: type) -> None:

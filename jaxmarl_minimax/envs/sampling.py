@@ -16,6 +16,7 @@ from jaxmarl_minimax.kernels import Index, kernel, random, read
 from jaxmarl_minimax.kernels.philox import Bits
 
 _FEW = 8  # up to this many choices, comparing with all of them beats a binary search
+_FEWER = 3
 
 
 class Outcome(NamedTuple):
@@ -43,6 +44,11 @@ class Simulator(NamedTuple):
             game.reward, successor, _sums(game.prob), starts, _sums(game.initial[starts]), count
         )
 
+    @property
+    def outcomes(self) -> tuple[Array, ...]:
+        """The tables that a step reads."""
+        return self.reward, self.successor, self.outcome_sums
+
     def reset(self, bits: Bits) -> Index:
         return read(self.starts, _search(bits, self.start_sums, (), self.start_count))
 
@@ -54,7 +60,10 @@ class Simulator(NamedTuple):
             outcome = _compare(bits, read(self.outcome_sums, *joint))
         else:
             outcome = _search(bits, self.outcome_sums, joint, jnp.int32(count))
-        successor = read(self.successor, *joint, outcome)
+        if count <= _FEWER:  # then the next state need not wait for memory twice
+            successor = lax.select_n(outcome, *read(self.successor, *joint))
+        else:
+            successor = read(self.successor, *joint, outcome)
         return Outcome(read(self.reward, *joint, outcome), successor, successor < 0)
 
 

@@ -1,10 +1,16 @@
 """Indexing by a traced position, without the bounds handling and scatters of `x.at[i]`."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import ArrayLike, Int
+from jaxtyping import ArrayLike, Bool, Int
 
 Index = Int[Array, ""]
+Tables = TypeVar("Tables")
+Result = TypeVar("Result")
 
 
 def read(table: Array, *index: ArrayLike) -> Array:
@@ -20,6 +26,30 @@ def write(table: Array, value: ArrayLike, *index: ArrayLike) -> Array:
     block = jnp.asarray(value, table.dtype).reshape((1,) * len(index) + table.shape[len(index) :])
     return lax.dynamic_update_slice(
         table, block, _corner(table, index), allow_negative_indices=False
+    )
+
+
+def rewrite_if(
+    condition: Bool[Array, ""],
+    rewrite: Callable[[Tables], tuple[Tables, Result]],
+    otherwise: Callable[[], Result],
+    tables: Tables,
+    index: Index,
+) -> tuple[Tables, Result]:
+    """A `cond` whose first branch also replaces row `index` of each table, which it is handed."""
+    rows = jax.tree.map(lambda table: read(table, index), tables)
+
+    def written(new: Tables, result: Result) -> tuple[Tables, Result]:
+        return jax.tree.map(lambda table, row: write(table, row, index), tables, new), result
+
+    # A CPU then never touches rows that stay. Under `vmap`, that form would copy whole tables.
+    return lax.platform_dependent(
+        cpu=lambda: lax.cond(
+            condition, lambda: written(*rewrite(rows)), lambda: (tables, otherwise())
+        ),
+        default=lambda: written(
+            *lax.cond(condition, lambda: rewrite(rows), lambda: (rows, otherwise()))
+        ),
     )
 
 

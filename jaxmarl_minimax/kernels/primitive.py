@@ -14,11 +14,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.core import ShapedArray
-from jax.extend.core import ClosedJaxpr, Primitive
+from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxmarl_minimax.kernels import cpu, gpu
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
+from jaxmarl_minimax.kernels.tracing import equations, trace, with_type_of, without_key_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Backend = Callable[[Batch], Sequence[Array]]
@@ -62,6 +63,13 @@ def native(function: Function, *static_argnames: str) -> Function:
     return cast(Function, call)
 
 
+def obstacles(jaxpr: Jaxpr, platform: str) -> list[str]:
+    """What keeps each `kernel` that the program calls off this platform's fast path."""
+    backend = cpu if platform == "cpu" else gpu
+    calls = (x.params for x in equations(jaxpr) if x.primitive is kernel_p and x.params["threads"])
+    return sorted({found for x in calls if (found := backend.obstacle(x["program"]))})
+
+
 def _decorated(function: Function, *, x64: bool, threads: bool) -> Function:
     @functools.wraps(function)
     def call(*args: Any) -> Any:
@@ -70,32 +78,15 @@ def _decorated(function: Function, *, x64: bool, threads: bool) -> Function:
 
         def on_arrays(*arrays: Array) -> list[Array]:
             nonlocal results
-            results = function(*structure.unflatten(map(_as_given, leaves, arrays)))
-            return list(map(_as_array, jax.tree.leaves(results)))
+            results = function(*structure.unflatten(map(with_type_of, leaves, arrays)))
+            return list(map(without_key_type, jax.tree.leaves(results)))
 
-        arrays = list(map(_as_array, leaves))
-        with jax.enable_x64(x64 or jax.enable_x64.value), jax.disable_jit(False):
-            program = jax.make_jaxpr(on_arrays)(
-                *(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in arrays)
-            )
+        arrays = list(map(without_key_type, leaves))
+        program = trace(on_arrays, arrays, x64=x64 or jax.enable_x64.value)
         outputs = iter(kernel_p.bind(*arrays, program=program, shape=(), threads=threads))
-        return jax.tree.map(lambda like: _as_given(like, next(outputs)), results)
+        return jax.tree.map(lambda like: with_type_of(like, next(outputs)), results)
 
     return cast(Function, jax.jit(call))
-
-
-def _as_array(x: Array) -> Array:
-    return jax.random.key_data(x) if _is_key(x) else x
-
-
-def _as_given(like: Array, array: Array) -> Array:
-    return (
-        jax.random.wrap_key_data(array, impl=jax.random.key_impl(like)) if _is_key(like) else array
-    )
-
-
-def _is_key(x: Array) -> bool:
-    return jax.dtypes.issubdtype(jax.typeof(x).dtype, jax.dtypes.prng_key)
 
 
 @kernel_p.def_abstract_eval
@@ -142,7 +133,9 @@ def _run(backend: Backend, *args: Array, **params: Any) -> Sequence[Array]:
 def _lower(backend: Backend, context: Any, *args: Any, **params: Any) -> Any:
     # XLA can split lockstep code over devices by itself, but it cannot see into a kernel.
     partitioned = getattr(context.module_context.axis_context, "num_devices", 1) > 1
-    run = functools.partial(_run, run_in_lockstep if partitioned else backend, **params)
+    # What is exported may be run by a process that has not compiled the native code.
+    exported = context.module_context.lowering_parameters.for_export and backend is cpu.run
+    run = functools.partial(_run, run_in_lockstep if partitioned or exported else backend, **params)
     local = context.replace(avals_in=[ShapedArray(x.shape, x.dtype) for x in context.avals_in])
     with jax.enable_x64(True):
         return mlir.lower_fun(run, multiple_results=True)(local, *args)

@@ -48,13 +48,12 @@ class MinimaxQ(TabularLearner):
     def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
         state, action, other_action = entry = transition[:3]
         new, visits = self._step_toward_target(tables, seat, transition, clock)
-        stored = Equilibrium(tables.values, tables.policy, tables.reply), tables.tracker
+        stored = Equilibrium(tables.values, tables.policy, tables.reply)
         payoff, known = jax.tree.map(lambda table: read(table, state), (tables.q, stored))
-        known, (new, visits) = revise(
-            known, payoff, seat.masks(state), (action, other_action, new), held=(new, visits)
-        )
+        change = action, other_action, new
+        known, tracker = revise(known, payoff, seat.masks(state), change, tables.tracker, state)
         q, counts = write(tables.q, new, *entry), write(tables.visits, visits, *entry)
-        (values, policy, reply), tracker = jax.tree.map(
+        values, policy, reply = jax.tree.map(
             lambda table, row: write(table, row, state), stored, known
         )
         return Tables(q, counts, values, policy, reply, tracker)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax.kernels import read, write
@@ -38,14 +38,8 @@ class QLearning(TabularLearner):
         state, played = transition.state, transition[1 : tables.q.ndim]
         new, visits = self._step_toward_target(tables, seat, transition, clock)
         before, legal = jax.tree.map(lambda table: read(table, state), tables), seat.legal_in(state)
-
-        def revised() -> Tables:
-            q, counts = write(before.q, new, *played), write(before.visits, visits, *played)
-            return self._revise(before._replace(q=q, visits=counts), legal, clock)
-
-        # A count wraps round only past the longest run. The branch is there to make the writes
-        # visibly follow the reads, without which XLA copies every table.
-        after = lax.cond(visits > 0, revised, lambda: before)
+        q, counts = write(before.q, new, *played), write(before.visits, visits, *played)
+        after = self._revise(before._replace(q=q, visits=counts), legal, clock)
         return jax.tree.map(lambda table, row: write(table, row, state), tables, after)
 
     def _revise(self, known: Tables, legal: Bool[Array, "A"], clock: Clock) -> Tables:

@@ -11,6 +11,7 @@ from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.sampling import Simulator, choose
 from jaxmarl_minimax.kernels import kernel, random
 from jaxmarl_minimax.kernels.philox import Words, philox, random_loop
+from jaxmarl_minimax.kernels.prefetch import prefetched
 from jaxmarl_minimax.learners.player import Learner, Player, Seat, Transition
 from jaxmarl_minimax.learners.schedules import Clock, Number
 from jaxmarl_minimax.loops import exact
@@ -122,6 +123,10 @@ def _play(
         a = choose(bits[0], row.behaviour(row_tables, row_seat, state, clock))
         b = choose(bits[1], col.behaviour(col_tables, col_seat, state, clock))
         reward, successor, terminated = simulator.step(bits[2], state, a, b)
+        tables = jax.tree.leaves((row_tables, col_tables, simulator.outcomes))
+        successor = prefetched(
+            successor, [x for x in tables if x.shape[:1] == loop.game.initial.shape]
+        )
         truncated = (bits[3] >> 2).astype(jnp.int32) < restart_below
         discount = jnp.where(terminated, 0, loop.game.discount)
         played = Transition(state, a, b, reward, discount, successor)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import ArrayLike, Bool, Float, Int, Shaped
+from jaxtyping import ArrayLike, Bool, Float, Int, Shaped, UInt32
 
 from jaxmarl_minimax.kernels import array_kernel
 
@@ -47,7 +47,7 @@ class Backup(NamedTuple):
 
     reward: Float[Array, "*actions S"]
     weight: Float[Array, "K *actions S"]
-    successor: Int[Array, "K *actions S"]
+    successor: UInt32[Array, "K *actions S"]
 
     @classmethod
     def of(cls, game: Game, reward: Shaped[Array, "S A B K"]) -> "Backup":
@@ -55,7 +55,7 @@ class Backup(NamedTuple):
         legal = game.row_legal[:, :, None, None] & game.col_legal[:, None, :, None]
         prob = jnp.where(legal, normalised(game.prob), 0)
         weight = jnp.where(game.terminal, 0, prob * game.discount)
-        successor = jnp.where(weight > 0, game.successor, 0)
+        successor = jnp.where(weight > 0, game.successor, 0).astype(jnp.uint32)
         reward = jnp.moveaxis((prob * reward).sum(-1), 0, -1)
         return cls(reward, weight.swapaxes(0, -1), successor.swapaxes(0, -1))
 

@@ -1,8 +1,12 @@
 """Small games in closed form."""
 
+import functools
+import itertools
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
 
@@ -39,27 +43,27 @@ def solve_2x2(payoff: Float[Array, "2 2"]) -> MatrixSolution:
     )
 
 
-def equalise(
-    payoff: Float[Array, "3 3"], size: Int[Array, ""]
-) -> tuple[Float[Array, ""], Float[Array, "3"], Float[Array, "3"]]:
-    """The value and strategies that leave both players indifferent (Shapley and Snow 1950).
+def equalise(payoff: Float[Array, "k k"]) -> Float[Array, "k"]:
+    """The row strategy that leaves the column player indifferent (Shapley and Snow 1950).
 
-    Only the first `size` actions of each side take part, and the other payoffs must be zero. The
-    result is an equilibrium only if no probability is negative or NaN, which the caller must check.
+    It is part of an equilibrium only if no probability is negative or NaN, which the caller checks.
     """
+    actions = np.arange(len(payoff), dtype=np.int32)
+    # The strategy is orthogonal to each of these: a column, less the first.
+    conditions = [payoff[:, j] - payoff[:, 0] for j in actions[1:]]
+    # So it is their cross product, whose entries are minors. These grow by Laplace's expansion.
+    minors, subsets = conditions[0], [(i,) for i in actions]
+    for order, condition in enumerate(conditions[1:], 2):
+        smaller, subsets = subsets, list(itertools.combinations(actions, order))
+        terms = [
+            _take(condition, [rows[k] for rows in subsets])
+            * _take(minors, [smaller.index(rows[:k] + rows[k + 1 :]) for rows in subsets])
+            for k in range(order)
+        ]
+        minors = functools.reduce(lambda total, term: term - total, terms)
+    weights = minors[::-1] * (-1.0) ** actions
+    return weights / weights.sum()
 
-    def entry(i: int, j: int) -> Array:
-        # Ones on the unused diagonal give the smaller game's cofactors, with no branch.
-        return payoff[i, i] + (size <= i) if i == j else payoff[i, j]
 
-    def cofactor(i: int, j: int) -> Array:
-        (a, b), (c, d) = ([entry((i + r) % 3, (j + k) % 3) for k in (1, 2)] for r in (1, 2))
-        return jnp.where(size > max(i, j), a * d - b * c, 0)
-
-    cofactors = [[cofactor(i, j) for j in range(3)] for i in range(3)]
-    row, col = (
-        jnp.stack([a + b + c for a, b, c in lines])
-        for lines in (cofactors, zip(*cofactors, strict=True))
-    )
-    row, col = row / row.sum(), col / col.sum()
-    return (row * payoff[:, 0]).sum(), row, col
+def _take(vector: Float[Array, "n"], positions: list[int]) -> Float[Array, "k"]:
+    return vector.at[np.int32(positions)].get(mode="clip", wrap_negative_indices=False)

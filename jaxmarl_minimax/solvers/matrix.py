@@ -50,6 +50,7 @@ def solve_one(payoff: Float[Array, "m n"]) -> MatrixSolution:
     return solve_2x2(payoff) if payoff.shape == (2, 2) else solve_by_simplex(payoff)
 
 
+@jax.jit  # so that its callers share one trace
 def solve_legal(
     payoff: Float[Array, "m n"], row_legal: Bool[Array, "m"], col_legal: Bool[Array, "n"]
 ) -> MatrixSolution:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import ArrayLike, Bool, Float
+from jaxtyping import ArrayLike, Bool, Float, Shaped, UInt32
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.kernels import array_kernel
@@ -19,7 +19,8 @@ from jaxmarl_minimax.solvers.shapley import GameSolution, solve_game
 
 Side = Literal["row", "col"]
 
-_SWEEPS = 12  # evaluations of each greedy reply, at 1/B of the cost of choosing it
+_SWEEP_PAIRS = 4  # evaluations of each greedy reply, at 1/B of the cost of choosing it
+_EXTRAPOLATED = 64  # iterations. Later ones are plain, and so are sure to converge
 
 
 @frozen
@@ -152,21 +153,27 @@ def _respond(
     )
     # At discount 1 the equations have many solutions. The one meant is the limit of ever longer
     # games, which only plain iteration from zero finds.
-    discounted, states = game.discount < 1, jnp.arange(len(legal))
+    discounted = game.discount < 1
 
-    def improve(search: tuple[Values, Array], _: Array) -> tuple[Any, Values, Array]:
+    def improve(search: tuple[Values, Array], iteration: Array) -> tuple[Any, Values, Array]:
         values, choice = search
         q = backup(values)
         best = q.min(0)
         # A tie keeps the earlier choice: at discount 1, the newcomer may be a way to stall.
-        choice = jnp.where(q[choice, states] <= best, choice, q.argmin(0))
-        chosen = Backup(*(table[..., choice, states] for table in backup))
-        swept = lax.fori_loop(0, _SWEEPS * discounted, lambda _, values: chosen(values), best)
+        choice = jnp.where(_of_choice(q, choice) <= best, choice, lax.argmin(q, 0, np.uint32))
+        chosen = Backup(*(_of_choice(table, choice) for table in backup))
+        most_ratio = jnp.where(iteration < _EXTRAPOLATED, jnp.float64(game.discount) ** 2, 0)
+        swept = lax.cond(discounted, lambda: _swept(chosen, best, most_ratio), lambda: best)
         return (swept, choice), best, jnp.abs(best - values).max()
 
     start = jnp.where(discounted & jnp.isfinite(start), sign * jnp.float64(start), 0)
     (_, choice), point = bellman.iterate(
-        improve, (start, jnp.zeros_like(states)), joint, game.discount, tolerance, max_iterations
+        improve,
+        (start, jnp.zeros(len(legal), np.uint32)),
+        joint,
+        game.discount,
+        tolerance,
+        max_iterations,
     )
     dtype, values = game.reward.dtype, sign * point.values
     reply = jax.nn.one_hot(choice, legal.shape[1], dtype=dtype)
@@ -176,3 +183,27 @@ def _respond(
         policy=jnp.where(point.converged, reply, jnp.nan),
         converged=point.converged,
     )
+
+
+def _of_choice(table: Shaped[Array, "*outcomes B S"], choice: UInt32[Array, "S"]) -> Array:
+    """A sum of masks, which unlike a lookup works on whole vectors."""
+    chosen = lax.broadcasted_iota(
+        choice.dtype, table.shape, table.ndim - 2
+    ) == lax.broadcast_to_rank(choice, table.ndim)
+    return jnp.where(chosen, table, 0).sum(-2, table.dtype)
+
+
+def _swept(chosen: Backup, values: Values, most_ratio: Float[Array, ""]) -> Values:
+    """Nearer the values of a fixed reply, by a few backups and then Aitken's extrapolation.
+
+    Backups go in pairs, since play that stalls often swings between two states.
+    """
+
+    def sweep(_: Array, loop: tuple[Values, Values, Values]) -> tuple[Values, Values, Values]:
+        values = chosen(chosen(loop[0]))
+        return values, values - loop[0], loop[1]
+
+    values, change, earlier = lax.fori_loop(0, _SWEEP_PAIRS, sweep, (values, values, values))
+    ratio = (change * earlier).sum() / (earlier * earlier).sum()
+    ratio = jnp.where(ratio > 0, jnp.minimum(ratio, most_ratio), 0)
+    return values + change * (ratio / (1 - ratio))

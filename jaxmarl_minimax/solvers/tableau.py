@@ -136,9 +136,9 @@ class Tableau(NamedTuple):
     def _exchanged(self, leaving: Index, entering: Index) -> "Tableau":
         m, n = self.shape
         # Shifting the pivot by one in each factor makes the whole exchange a rank-one update.
-        column = self._column(entering) - (indices(m + 1) == leaving)
-        row = read(self.cells, leaving) + (indices(n + 1) == entering)
-        row *= 1 / read(self.cells, leaving, entering)
+        column = self._column(entering)
+        row = (read(self.cells, leaving) + (indices(n + 1) == entering)) * read(1 / column, leaving)
+        column = jnp.where(indices(m + 1) == leaving, column - 1, column)
         return Tableau(
             cells=self.cells - column[:, None] * row[None, :],
             basic=write(self.basic, read(self.nonbasic, entering), leaving),

@@ -65,7 +65,7 @@ class Packed(NamedTuple):
 
     @classmethod
     def blank(cls, states: int, m: int, n: int) -> "Packed":
-        """Trackers that will fail their first check."""
+        """Trackers that are not in use, as a scale of 0 shows."""
         lengths = (m + 1) * (n + 1), (m + 1) * (n + 1), m, n
         return cls._make([*(jnp.zeros((states, x), jnp.int32) for x in lengths), jnp.zeros(states)])
 

@@ -4,20 +4,23 @@ Most changes leave it as it was, and most of the rest move it only a little. Bot
 proved at a fraction of the cost of solving afresh.
 """
 
-from typing import TypeVar
-
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxmarl_minimax.kernels import Index, read, write
+from jaxmarl_minimax.kernels import Index, read, rewrite_if, write
 from jaxmarl_minimax.solvers.certificate import Equilibrium
 from jaxmarl_minimax.solvers.matrix import copy_legal, solve_legal, solve_one
-from jaxmarl_minimax.solvers.support import solve_on_support
+from jaxmarl_minimax.solvers.support import (
+    LARGEST_SUPPORT,
+    solve_on_support,
+    support_size,
+)
 from jaxmarl_minimax.solvers.tracking import Masks, Packed, Tracker
 
 Change = tuple[Index, Index, Float[Array, ""]]  # a row, a column, and their new payoff
-Held = TypeVar("Held")
+Guess = tuple[Equilibrium, Bool[Array, ""]]  # and whether it is proven
 
 _TRACKED_FROM = 7  # actions a side; with fewer, too many equilibria have a closed form
 
@@ -27,30 +30,60 @@ def blank_trackers(states: int, m: int, n: int) -> Packed | None:
     return Packed.blank(states, m, n) if min(m, n) >= _TRACKED_FROM else None
 
 
+@jax.jit  # so that two players share one trace
 def revise(
-    known: tuple[Equilibrium, Packed | None],
+    known: Equilibrium,
     payoff: Float[Array, "m n"],
     masks: Masks,
     change: Change,
-    held: Held,
-) -> tuple[tuple[Equilibrium, Packed | None], Held]:
-    """What is `known` of `payoff`, once `change` is made.
+    trackers: Packed | None,
+    state: Index,
+) -> tuple[Equilibrium, Packed | None]:
+    """An equilibrium once `change` is made to `payoff`, given a `known` one from before.
 
-    XLA copies a whole table unless the write to it visibly follows every read. Values that are
-    passed through as `held` show that.
+    Only the tracker of `state` is used, and only once its equilibrium has no closed form.
     """
-    (equilibrium, packed), (i, j, new) = known, change
+    i, j, new = change
     old = read(payoff, i, j)
-    tracker = None if packed is None else packed.unpacked().changed(i, j, old, new)
 
-    def solve() -> tuple[tuple[Equilibrium, Tracker | None], Held]:
-        solved = _solve_again(equilibrium, tracker, write(payoff, new, i, j), masks)
-        return solved, lax.optimization_barrier(held)  # or JAX would take it round the branch
+    def changed() -> Float[Array, "m n"]:
+        return write(payoff, new, i, j)
+
+    def legal() -> Float[Array, "m n"]:
+        return changed() if masks is None else copy_legal(changed(), *masks)
+
+    def afresh() -> Equilibrium:
+        solution = solve_one(changed()) if masks is None else solve_legal(changed(), *masks)
+        return Equilibrium(solution.value, solution.row, solution.col)
 
     # Solving a 2x2 game costs no more than proving that there is no need to.
-    stands = new == old if payoff.shape == (2, 2) else _survives(equilibrium, payoff, masks, change)
-    (equilibrium, tracker), held = lax.cond(stands, lambda: ((equilibrium, tracker), held), solve)
-    return (equilibrium, None if tracker is None else tracker.packed()), held
+    if payoff.shape == (2, 2):
+        return lax.cond(new == old, lambda: known, afresh), None
+    stands = _survives(known, payoff, masks, change)
+
+    def in_closed_form() -> Guess:
+        return lax.cond(
+            stands, lambda: (known, True), lambda: solve_on_support(known, legal(), masks)
+        )
+
+    def follow(packed: Packed) -> tuple[Packed, Guess]:
+        tracker = packed.unpacked().changed(i, j, old, new)
+        tracker, *guess = lax.cond(
+            stands, lambda: (tracker, known, True), lambda: tracker.solved(legal())
+        )
+        return tracker.packed(), tuple(guess)
+
+    if trackers is None:
+        guess, proven = in_closed_form()
+        return lax.cond(proven, lambda: guess, afresh), None
+    tracked = read(trackers.scale, state) != 0
+    trackers, (guess, proven) = rewrite_if(tracked, follow, in_closed_form, trackers, state)
+    found = lax.cond(proven, lambda: guess, afresh)
+    begins = ~proven & (tracked | (support_size(found.row) > LARGEST_SUPPORT))
+    trackers, _ = rewrite_if(
+        begins, lambda _: (Tracker.of(legal(), masks).packed(), None), lambda: None, trackers, state
+    )
+    return found, trackers
 
 
 def _survives(
@@ -81,26 +114,6 @@ def _survives(
 
     # This branch is the hard one to predict. On its own, it need not wait for `new`.
     return lax.cond(row_unplayed | col_unplayed, stays_out, lambda: new == old)
-
-
-def _solve_again(
-    known: Equilibrium, tracker: Tracker | None, payoff: Float[Array, "m n"], masks: Masks
-) -> tuple[Equilibrium, Tracker | None]:
-    """Try the tracker, or else the actions that `known` plays, before starting afresh."""
-    legal = payoff if masks is None else copy_legal(payoff, *masks)
-
-    def afresh() -> tuple[Equilibrium, Tracker | None]:
-        solution = solve_one(payoff) if masks is None else solve_legal(payoff, *masks)
-        found = Equilibrium(solution.value, solution.row, solution.col)
-        return found, None if tracker is None else Tracker.of(legal, masks)
-
-    if payoff.shape == (2, 2):
-        return afresh()
-    if tracker is None:
-        guess, proven = solve_on_support(known, legal)
-    else:
-        tracker, guess, proven = tracker.solved(legal)
-    return lax.cond(proven, lambda: (guess, tracker), afresh)
 
 
 def _magnitude(x: Float[Array, ""]) -> Int[Array, ""]:

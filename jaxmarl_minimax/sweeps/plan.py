@@ -11,7 +11,8 @@ from jaxtyping import Int
 
 from jaxmarl_minimax.sweeps.group import Group, size_in_bytes
 
-_CPU_BATCH_BYTES = 32 * 2**20
+_CPU_BATCH_BYTES = 4 * 2**20  # so that the tables are still in cache after an evaluation
+_CPU_SCRATCH_BYTES = 64 * 2**20
 _CPU_STEPS_PER_CALL = 2**20  # enough to hide the cost of a call from Python
 _LARGEST_BATCH = 2**20
 _SCRATCH_PER_CONTEXT_BYTE = 4  # evaluating one seed works on a few copies of the game's tables
@@ -84,7 +85,7 @@ def make_plan(
     """Batches as large as suits the device, or as `batch_size` allows."""
     run_bytes = max(size_in_bytes(group.shapes.run) + group.row_bytes, 1)
     if (memory := hardware.device_memory) is None:
-        scratch = _CPU_BATCH_BYTES
+        scratch = _CPU_SCRATCH_BYTES
         fitting = min(_CPU_BATCH_BYTES // run_bytes, _CPU_STEPS_PER_CALL // steps_per_point)
     else:
         scratch, fitting = memory // 8, min(memory // 4 // run_bytes, _LARGEST_BATCH)

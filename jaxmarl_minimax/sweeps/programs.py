@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
-from jax.stages import Compiled, Traced
 
+from jaxmarl_minimax.kernels import obstacles
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.sweeps.group import Group, Shared, stacked_shapes
 from jaxmarl_minimax.sweeps.job import Job
@@ -21,7 +21,8 @@ BY_ROW = jax.P("rows")
 
 class Programs(NamedTuple):
     """`prepare` takes a job. The others take what all rows share, what varies as `[row, ...]`,
-    seeds or runs as `[row, seed, ...]`, and a tuple of any further arguments.
+    seeds or runs as `[row, seed, ...]`, and a tuple of any further arguments. `obstacles` are what
+    keeps training off the fast path.
     """
 
     prepare: Callable[..., Any]
@@ -29,6 +30,7 @@ class Programs(NamedTuple):
     advance: Callable[..., Any]
     evaluate: Callable[..., Any]
     policies: Callable[..., Any]
+    obstacles: list[str]
 
 
 def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Programs:
@@ -40,13 +42,7 @@ def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Pr
     # Hosts compile on their own, so none may wait for another to share in the tuning.
     options = {"xla_gpu_shard_autotuning": False} if jax.process_count() > 1 else None
 
-    x64 = jax.enable_x64.value
-
-    def compiled(traced: Traced) -> Compiled:
-        with jax.enable_x64(x64):  # the caller's choice holds only on its own thread
-            return traced.lower().compile(options)
-
-    futures = {"prepare": pool.submit(compiled, group.preparation)}
+    futures = {"prepare": pool.submit(group.preparation.lower().compile, options)}
     for name, method, together, items, rest in [
         ("advance", _advance, plan.rows, runs, (Clock(step, step), step)),
         ("evaluate", _evaluate, plan.together, runs, ()),
@@ -54,8 +50,10 @@ def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Pr
         ("policies", _policies, plan.rows, runs, ()),
     ]:
         traced = _mapped(method, together, mesh).trace(*rows, items, rest)
-        futures[name] = pool.submit(compiled, traced)
-    return Programs(**{name: future.result() for name, future in futures.items()})
+        futures[name] = pool.submit(traced.lower().compile, options)
+        if name == "advance":
+            slow = obstacles(traced.jaxpr.jaxpr, mesh.devices.flat[0].platform)
+    return Programs(**{name: future.result() for name, future in futures.items()}, obstacles=slow)
 
 
 def _init(job: Job, context: Any, seed: Array) -> Any:

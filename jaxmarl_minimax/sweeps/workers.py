@@ -1,6 +1,7 @@
 """Running this host's batches on its threads, saving them as they go."""
 
 import dataclasses
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -64,6 +65,8 @@ class Workers:
         self.hosts.check()
         with self.compiling.running(), ThreadPoolExecutor() as pool:
             programs = compile_programs(task.group, task.plan, mesh, pool)
+        for obstacle in programs.obstacles if not self.hosts.rank else ():
+            print(f"note: training is off the fast path, because of {obstacle}", file=sys.stderr)
 
         def prepare(job: Job) -> object:
             self.hosts.check()

@@ -21,10 +21,15 @@ def solved(games):
 @jax.vmap
 @kernel
 def follow(known, payoff, i, j, new):
-    return revise(known, payoff, None, (i, j, new), held=())[0], write(payoff, new, i, j)
+    equilibrium, tracker = known
+    trackers = jax.tree.map(lambda row: row[None], tracker)
+    equilibrium, trackers = revise(equilibrium, payoff, None, (i, j, new), trackers, np.int32(0))
+    return (equilibrium, jax.tree.map(lambda x: x[0], trackers)), write(payoff, new, i, j)
 
 
-@pytest.mark.parametrize("shape", [(2, 2), (2, 3), (5, 5), (7, 4), (8, 9)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(2, 2), (2, 3), (5, 5), (7, 4), (8, 9), (1, 4), (12, 11)], ids=str
+)
 def test_the_guarantee_holds_through_a_long_run_of_changes(shape):
     rng = np.random.default_rng(0)
     games = np.concatenate([family(rng, (200, *shape)) for family in FAMILIES.values()])
@@ -43,12 +48,12 @@ def test_the_guarantee_holds_through_a_long_run_of_changes(shape):
     assert (abs(value - exact) <= 1e-5 * np.ptp(games, (1, 2)) + np.spacing(abs(exact))).all()
 
 
-def test_a_support_of_up_to_three_actions_needs_no_simplex():
+def test_a_support_of_up_to_four_actions_needs_no_simplex():
     games = FAMILIES["uniform"](np.random.default_rng(0), (2000, 5, 5)).astype(np.float32)
     known = solved(games)
-    found, proven = jax.device_get(jax.vmap(kernel(solve_on_support))(known, games))
+    found, proven = jax.device_get(jax.vmap(kernel(solve_on_support))(known, games, None))
     played = np.count_nonzero(known.row, axis=1)
-    assert all(proven[played == count].mean() > 0.99 for count in (1, 2, 3))
+    assert all(proven[played == count].mean() > 0.99 for count in (1, 2, 3, 4))
     np.testing.assert_allclose(found.value[proven], known.value[proven], atol=1e-5)
 
 

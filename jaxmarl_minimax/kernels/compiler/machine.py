@@ -219,6 +219,9 @@ class Machine(abc.ABC):
     def store(self, memory: Memory, position: Position, value: Value) -> None: ...
 
     @abc.abstractmethod
+    def prefetch(self, memory: Memory, position: Position, length: int) -> None: ...
+
+    @abc.abstractmethod
     def switch(self, index: Value, branches: Sequence[Callable[[], Values]]) -> Values: ...
 
     @abc.abstractmethod

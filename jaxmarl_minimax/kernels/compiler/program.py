@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from jaxmarl_minimax.kernels.compiler.expansions import EXPANSIONS
 from jaxmarl_minimax.kernels.compiler.machine import Shape, UnsupportedError
 from jaxmarl_minimax.kernels.compiler.scalar_functions import ELEMENTWISE, scalar_functions
 from jaxmarl_minimax.kernels.compiler.threefry import KEY_DTYPE, wrap
+from jaxmarl_minimax.kernels.tracing import trace
 
 # By the parameter that holds what is called.
 _CALLS = {
@@ -211,9 +212,9 @@ def _live(ops: list[Op], outputs: list[Var]) -> list[Op]:
     return kept[::-1]
 
 
-def _traced(function: Callable[..., Any], args: Any) -> ClosedJaxpr:
-    with jax.enable_x64(True), jax.disable_jit(False), jax.numpy_rank_promotion("allow"):
-        return jax.make_jaxpr(function)(*args)
+def _traced(function: Callable[..., Any], like: Iterable[Any]) -> ClosedJaxpr:
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        return trace(function, like)
 
 
 def _variable(aval: Any) -> Var:

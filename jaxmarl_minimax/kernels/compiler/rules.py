@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jax import lax
 
-from jaxmarl_minimax.kernels.compiler.machine import Machine, Position, Shape, Value, lanes_of
+from jaxmarl_minimax.kernels.compiler.machine import (
+    Machine,
+    Position,
+    Shape,
+    Value,
+    is_constant,
+    lanes_of,
+)
 from jaxmarl_minimax.kernels.compiler.program import Block, Op
 from jaxmarl_minimax.kernels.compiler.scalar_functions import ELEMENTWISE
 from jaxmarl_minimax.kernels.compiler.tensors import (
@@ -15,6 +22,7 @@ from jaxmarl_minimax.kernels.compiler.tensors import (
     Elementwise,
     Formula,
     Patched,
+    Stored,
     Tensor,
     repeated,
 )
@@ -215,6 +223,8 @@ def _gather(machine: Machine, op: Op, x: Tensor, indices: Tensor) -> Tensor:
         inside = []
         for k, axis in enumerate(axes.start_index_map):
             wanted = indices.at([*batch, k])
+            if wanted.shape and is_constant(wanted):  # then no element need go through memory
+                return machine.lane_by_lane(element, index)
             start = machine.clamped(wanted, x.shape[axis] - sizes[axis])
             source[axis] += start
             if fills:
@@ -230,6 +240,15 @@ def _gather(machine: Machine, op: Op, x: Tensor, indices: Tensor) -> Tensor:
 
     scattered = lane_axis(shape) not in axes.offset_dims
     return Formula(machine, shape, x.dtype, element, [x, indices], cost=1, narrow=scattered)
+
+
+def _prefetch(machine: Machine, op: Op, index: Tensor, *tables: Tensor) -> Tensor:
+    for table in tables:
+        if isinstance(table, Stored):
+            length = table.size // table.shape[0]
+            row = machine.clamped(index.scalar(), table.shape[0] - 1)
+            machine.prefetch(table.memory, row * length, length)
+    return index
 
 
 def with_unit_axes(x: Tensor, shape: Shape) -> Tensor:
@@ -274,6 +293,7 @@ RULES: dict[str, Rule] = {
     "iota": _iota,
     "optimization_barrier": _barrier,
     "pad": _pad,
+    "prefetch": _prefetch,
     "select_n": _select,
     "stack": _concatenate,
 }

@@ -161,10 +161,7 @@ class Instructions:
     def _extreme(self, name: str, x: Value, y: Value) -> Value:
         if x.dtype.kind != "f":
             return self.intrinsic(("s" if x.dtype.kind == "i" else "u") + name, x, y)
-        if not isinstance(x, Register):
-            x, y = y, x  # LLVM can see whether a constant is NaN
-        found = self._select(self._binary("fcmp ogt" if name == "max" else "fcmp olt", y, x), y, x)
-        return self._select(self._binary("fcmp uno", y, y), y, found)
+        return self.call(f"llvm.{name}imum.{_suffix(x)}", x.dtype, x.shape, [x, y], "nsz")
 
     def _divide(self, name: str, x: Value, y: Value) -> Value:
         """Integers give all ones and `x` on division by 0, and wrap round where they overflow."""

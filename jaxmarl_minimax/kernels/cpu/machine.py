@@ -155,6 +155,12 @@ class LLVMMachine(Machine):
         for lane in range(lanes_of([position])):
             self.store(memory, self.lane(position, lane), self.extract(value, lane))
 
+    def prefetch(self, memory: Memory, position: Position, length: int) -> None:
+        self._instructions.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        for offset in sorted({*range(0, length, _CACHE_LINE // memory.dtype.itemsize), length - 1}):
+            address = self._address(memory, position + offset)
+            self._lines.append(f"call void @llvm.prefetch.p0({address}, i32 0, i32 3, i32 1)")
+
     def switch(self, index: Value, branches: Sequence[Callable[[], Values]]) -> Values:
         *labels, after = (self._name()[1:] for _ in range(len(branches) + 1))
         cases = " ".join(

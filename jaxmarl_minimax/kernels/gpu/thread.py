@@ -72,6 +72,9 @@ class Thread(Machine):
         reference, index = self._entry(memory, position)
         reference[index] = jnp.asarray(value).astype(reference.dtype)
 
+    def prefetch(self, memory: Memory, position: Position, length: int) -> None:
+        """Other warps run while this one waits."""
+
     def switch(self, index: Value, branches: Sequence[Callable[[], Values]]) -> Values:
         return lax.switch(index, [functools.partial(self._traced, branch) for branch in branches])
 
