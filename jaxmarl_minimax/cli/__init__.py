@@ -43,3 +43,5 @@ def main() -> None:
     except (ValueError, OSError, MissingExtraError) as error:
         print(plain(f"error: {error}"), file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or Python would search them all once more on its way out

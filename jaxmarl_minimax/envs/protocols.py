@@ -72,7 +72,7 @@ class ZeroSumEnv(Protocol):
 
 
 def action_counts(env: ZeroSumEnv) -> tuple[int, int]:
-    row, col = jax.eval_shape(lambda: env.legal(env.reset(jax.random.key(0))))
+    row, col = jax.eval_shape(_first_legal, env)
     return len(row), len(col)
 
 
@@ -88,6 +88,10 @@ def observation_shape(env: SwarmEnv) -> tuple[int, int]:
 
 def agent_count(env: SwarmEnv) -> int:
     return observation_shape(env)[0]
+
+
+def _first_legal(env: ZeroSumEnv) -> tuple[Array, Array]:
+    return env.legal(env.reset(jax.random.key(0)))
 
 
 def _first_observations(env: SwarmEnv) -> Array:

@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.kernels import native
 from jaxmarl_minimax.learners.networks import Network
 from jaxmarl_minimax.learners.replay import MOST_ROWS, Experience, Replay, Window
 from jaxmarl_minimax.learners.schedules import Clock, Linear, Number, Rate, check_rate, rate_at
@@ -129,7 +130,7 @@ class DQN(abc.ABC):
 
     def init(self, key: Key[Array, ""], env: Any, inputs: Any, block: int) -> Memory:
         """`inputs` are `block` examples of what the network will see."""
-        params = self.first_params(key, env)
+        params = _first_params(self, key, env)
         if isinstance(params, Mapping) and "params" in params and len(params) > 1:
             others = ", ".join(name for name in params if name != "params")
             raise ValueError(f"the network has {others} beside params, which training would spoil")
@@ -180,6 +181,11 @@ class DQN(abc.ABC):
     def _optimiser(self, rate: Number) -> optax.GradientTransformation:
         own = optax.chain(optax.clip_by_global_norm(self.max_gradient_norm), optax.adam(rate))
         return own if self.optimiser is None else self.optimiser
+
+
+@native
+def _first_params(learner: DQN, key: Key[Array, ""], env: Any) -> Any:
+    return learner.first_params(key, env)
 
 
 def pick(q: Float[Array, "batch actions"], actions: Int[Array, "batch"]) -> Float[Array, "batch"]:

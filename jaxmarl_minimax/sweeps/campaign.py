@@ -4,13 +4,13 @@ import contextlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
 from jaxmarl_minimax.sweeps import folder, room
-from jaxmarl_minimax.sweeps.checkpoints import Checkpoints
 from jaxmarl_minimax.sweeps.collector import Collector, result_shapes
 from jaxmarl_minimax.sweeps.description import Description
 from jaxmarl_minimax.sweeps.grid import Grid
@@ -21,6 +21,9 @@ from jaxmarl_minimax.sweeps.progress import Progress
 from jaxmarl_minimax.sweeps.result import Result, Timings, describe_machine
 from jaxmarl_minimax.sweeps.runner import Stopwatch, Task
 from jaxmarl_minimax.sweeps.workers import Workers
+
+if TYPE_CHECKING:
+    from jaxmarl_minimax.sweeps.checkpoints import Checkpoints
 
 
 class Campaign:
@@ -65,6 +68,8 @@ class Campaign:
 
     def run_in(self, out: Path, checkpoint_seconds: float | None) -> Result:
         """Begin, resume or load the sweep in a folder."""
+        from jaxmarl_minimax.sweeps.checkpoints import Checkpoints  # Orbax is slow to import
+
         hosts, leading = self._hosts, self._hosts.rank == 0
         checkpoints = Checkpoints(out / folder.UNFINISHED, checkpoint_seconds)
         with contextlib.ExitStack() as held:
@@ -83,7 +88,7 @@ class Campaign:
                     folder.save(out, result)
         return result if leading else folder.load(out)
 
-    def _train(self, plans: list[Plan], checkpoints: Checkpoints | None) -> Result:
+    def _train(self, plans: list[Plan], checkpoints: "Checkpoints | None") -> Result:
         """On any host but the leader, the result holds only that host's share."""
         room.check_batches(self._groups, plans, self._hardware)
         hosts, tasks, first = self._hosts, [], 0

@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
@@ -42,17 +43,18 @@ def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Pr
     # Hosts compile on their own, so none may wait for another to share in the tuning.
     options = {"xla_gpu_shard_autotuning": False} if jax.process_count() > 1 else None
 
-    futures = {"prepare": pool.submit(group.preparation.lower().compile, options)}
+    futures = {}
     for name, method, together, items, rest in [
+        ("init", _init, plan.rows, seeds, ()),
         ("advance", _advance, plan.rows, runs, (Clock(step, step), step)),
         ("evaluate", _evaluate, plan.together, runs, ()),
-        ("init", _init, plan.rows, seeds, ()),
         ("policies", _policies, plan.rows, runs, ()),
     ]:
         traced = _mapped(method, together, mesh).trace(*rows, items, rest)
         futures[name] = pool.submit(traced.lower().compile, options)
         if name == "advance":
             slow = obstacles(traced.jaxpr.jaxpr, mesh.devices.flat[0].platform)
+    futures["prepare"] = pool.submit(group.preparation.lower().compile, options)
     return Programs(**{name: future.result() for name, future in futures.items()}, obstacles=slow)
 
 
@@ -72,6 +74,14 @@ def _policies(job: Job, context: Any, run: Any) -> dict[str, Array]:
     return job.policies(run)
 
 
+def _each(function: Callable[[Any], Any], items: Any) -> Any:
+    """`vmap`, which for a single item would only take time to trace."""
+    if len(jax.tree.leaves(items)[0]) > 1:
+        return jax.vmap(function)(items)
+    result = function(jax.tree.map(lambda x: x[0], items))
+    return jax.tree.map(lambda x: jnp.expand_dims(x, 0), result)
+
+
 @functools.cache  # so that JAX finds what an earlier sweep compiled
 def _mapped(method: Callable[..., Any], together: int, mesh: Mesh) -> Any:
     """`method` for every seed of every row, with `together` rows at a time on each device."""
@@ -79,10 +89,10 @@ def _mapped(method: Callable[..., Any], together: int, mesh: Mesh) -> Any:
     def program(shared: Shared, varied: list[Any], items: Any, rest: tuple[Any, ...]) -> Any:
         def on_row(row: tuple[list[Any], Any]) -> Any:
             job, context = shared.join(row[0])
-            return jax.vmap(lambda item: method(job, context, item, *rest))(row[1])
+            return _each(lambda item: method(job, context, item, *rest), row[1])
 
         if together == len(jax.tree.leaves(items)[0]):
-            return jax.vmap(on_row)((varied, items))
+            return _each(on_row, (varied, items))
         return lax.map(on_row, (varied, items), batch_size=together)
 
     program.__name__ = method.__name__

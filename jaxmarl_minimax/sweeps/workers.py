@@ -6,18 +6,21 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxmarl_minimax.sweeps.checkpoints import Checkpoints
 from jaxmarl_minimax.sweeps.hosts import POLL_SECONDS, Hosts
 from jaxmarl_minimax.sweeps.job import Job
 from jaxmarl_minimax.sweeps.plan import Hardware
 from jaxmarl_minimax.sweeps.programs import BY_ROW, compile_programs
 from jaxmarl_minimax.sweeps.progress import Progress
 from jaxmarl_minimax.sweeps.runner import Batch, Pack, Runner, Stopwatch, Task
+
+if TYPE_CHECKING:
+    from jaxmarl_minimax.sweeps.checkpoints import Checkpoints
 
 
 @dataclasses.dataclass
@@ -26,7 +29,7 @@ class Workers:
 
     hardware: Hardware
     hosts: Hosts
-    checkpoints: Checkpoints | None
+    checkpoints: "Checkpoints | None"
     progress: Progress
     deliver: Callable[[Task, int, Batch], None]
     compiling: Stopwatch = dataclasses.field(default_factory=Stopwatch)

@@ -3,7 +3,6 @@
 import abc
 import contextlib
 import dataclasses
-from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Protocol
 
@@ -118,7 +117,7 @@ class Machine(abc.ABC):
     most_unrolled: int
 
     def __init__(self) -> None:
-        self._known: ChainMap[Hashable, tuple[Value, object]] = ChainMap()
+        self._known: dict[Hashable, tuple[Value, Values]] = {}
 
     def apply(self, name: str, *operands: Value, dtype: DTypeLike | None = None) -> Value:
         """An elementwise operation, by JAX's name. `dtype` is the target of a conversion."""
@@ -141,9 +140,10 @@ class Machine(abc.ABC):
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Code that may not run, so what it computes is forgotten afterwards."""
-        outer, self._known = self._known, self._known.new_child()
+        before = len(self._known)
         yield
-        self._known = outer
+        while len(self._known) > before:
+            self._known.popitem()
 
     def select(self, condition: Value, if_true: Value, if_false: Value) -> Value:
         return self.apply("select_n", condition, if_false, if_true)

@@ -13,7 +13,7 @@ from jax.extend.core import ClosedJaxpr
 from jaxmarl_minimax.kernels.batch import Batch, in_place, run_in_lockstep, run_in_turn
 from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
 from jaxmarl_minimax.kernels.compiler.replay import replay_program
-from jaxmarl_minimax.kernels.cpu.handler import Pointer, batch_loop
+from jaxmarl_minimax.kernels.cpu.handler import Pointer, batch_loop, layout_of
 from jaxmarl_minimax.kernels.cpu.machine import LLVMMachine
 
 
@@ -61,31 +61,30 @@ def run(batch: Batch) -> Sequence[Array]:
     """Each item takes only its own branches, and its tables stay in cache."""
     from jaxmarl_minimax.kernels.cpu import native  # LLVM is slow to import
 
-    program, every_axis = batch.program, range(len(batch.shape))
+    program, shape = batch.program, batch.shape
     if isinstance(item := compiled(program), str):
         return run_in_turn(batch) if batch.threads else run_in_lockstep(batch)
 
-    operands, pointers, aliases = [jnp.array(batch.shape or [1], np.int64)], [], {}
+    operands, pointers, aliases = [], [], {}
     for i, (arg, aval) in enumerate(zip(batch.args, program.in_avals, strict=True)):
         if in_place(program, i):
-            aliases[len(operands)] = i
-            pointers.append(Pointer("results", i, _bytes(aval), every_axis))
-            operands.append(jnp.broadcast_to(arg, batch.shape + aval.shape))
+            arg, aliases[1 + i] = jnp.broadcast_to(arg, shape + aval.shape), i
+            pointers.append(Pointer("results", i, shape, _bytes(aval)))
         else:
-            axes = [axis for axis in every_axis if arg.shape[axis] > 1]
-            pointers.append(Pointer("operands", len(operands), _bytes(aval), axes))
-            operands.append(arg)
-    results = [jax.ShapeDtypeStruct(batch.shape + x.shape, x.dtype) for x in program.out_avals]
+            pointers.append(Pointer("operands", 1 + i, arg.shape[: len(shape)], _bytes(aval)))
+        operands.append(arg)
+    results = [jax.ShapeDtypeStruct(shape + x.shape, x.dtype) for x in program.out_avals]
     for i, aval in enumerate(program.out_avals):
         if not in_place(program, i):
-            pointers.append(Pointer("results", i, _bytes(aval), every_axis))
+            pointers.append(Pointer("results", i, shape, _bytes(aval)))
     pointers.append(Pointer("results", len(results)))
     results.append(jax.ShapeDtypeStruct((item.scratch_bytes,), np.uint8))
-    pointers += [Pointer("operands", len(operands) + k) for k in range(len(item.constants))]
+    pointers += [Pointer("operands", 1 + len(operands) + k) for k in range(len(item.constants))]
 
-    target = native.register(f"{item.function}\n{batch_loop(pointers, len(batch.shape))}")
+    layout = layout_of(pointers, shape)
+    target = native.register(f"{item.function}\n{batch_loop(pointers, len(layout))}")
     call = jax.ffi.ffi_call(target, results, input_output_aliases=aliases)
-    return call(*operands, *item.constants)[:-1]
+    return call(layout, *operands, *item.constants)[:-1]
 
 
 def _bytes(aval: jax.core.ShapedArray) -> int:

@@ -4,10 +4,15 @@ The structures are those of `xla/ffi/api/c_api.h`, in version 0.3 of XLA's forei
 interface. XLA refuses a handler whose version it no longer supports.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Int64
+
 NAME = "handler"
+_LEAST_RANK = 2
 
 _PRELUDE = f"""
 %Buffers = type {{i64, ptr, i64, ptr, ptr}}
@@ -48,50 +53,60 @@ describe:
 execute:
   %operands = getelementptr %CallFrame, ptr %frame, i32 0, i32 5
   %results = getelementptr %CallFrame, ptr %frame, i32 0, i32 6
-  %lengths = call ptr @data(ptr %operands, i64 0)"""
+  %layout = call ptr @data(ptr %operands, i64 0)"""
 
 
 class Pointer(NamedTuple):
-    """An argument of `@item`: its buffer, an item's bytes there, and the batch axes that it has."""
+    """An argument of `@item`: which buffer it is in, and the batch's shape there."""
 
     buffers: str  # "operands" or "results"
     position: int
+    lengths: tuple[int, ...] = ()  # 1 along an axis that shares it
     item_bytes: int = 0
-    axes: Sequence[int] = ()
+
+
+def layout_of(pointers: Sequence[Pointer], shape: tuple[int, ...]) -> Int64[np.ndarray, "rank k"]:
+    """Operand 0. For each axis of the batch, its length and then each pointer's stride in bytes."""
+
+    def stride(pointer: Pointer, axis: int) -> int:
+        moves = pointer.lengths[axis : axis + 1] > (1,)
+        return moves * math.prod(pointer.lengths[axis + 1 :]) * pointer.item_bytes
+
+    rows = [[n, *(stride(x, axis) for x in pointers)] for axis, n in enumerate(shape) if n > 1]
+    return np.array([[1, *[0] * len(pointers)]] * (_LEAST_RANK - len(rows)) + rows, np.int64)
 
 
 def batch_loop(pointers: Sequence[Pointer], rank: int) -> str:
-    """Operand 0 holds the length of each of the batch's `rank` axes, so one program serves all."""
-    lines = [_PRELUDE]
-    for k, pointer in enumerate(pointers):
-        lines.append(f"%start{k} = call ptr @data(ptr %{pointer.buffers}, i64 {pointer.position})")
-    lines.append("br label %enter0")
-    for axis in range(rank):
+    """The lengths and strides are data, so one compiled program serves batches of any shape."""
+    lines, columns = [_PRELUDE], range(len(pointers) + 1)
+    for k, pointer in enumerate(pointers, 1):
+        lines.append(f"%at{k}.0 = call ptr @data(ptr %{pointer.buffers}, i64 {pointer.position})")
+    for axis in range(1, rank + 1):
+        for k in columns:
+            entry = f"%entry{k}.{axis}"
+            lines.append(
+                f"{entry} = getelementptr [{len(columns)} x i64], ptr %layout, i64 {axis - 1}, i64 {k}"
+            )
+            lines.append(f"%step{k}.{axis} = load i64, ptr {entry}")
         lines += [
+            f"br label %enter{axis}",
             f"enter{axis}:",
-            f"%length{axis}.field = getelementptr i64, ptr %lengths, i64 {axis}",
-            f"%length{axis} = load i64, ptr %length{axis}.field",
             f"br label %loop{axis}",
             f"loop{axis}:",
-            f"%i{axis} = phi i64 [0, %enter{axis}], [%next{axis}, %leave{axis + 1}]",
-            f"br label %enter{axis + 1}",
         ]
-    lines.append(f"enter{rank}:")
-    for k, pointer in enumerate(pointers):
-        item = "0"
-        for axis in pointer.axes:
-            lines.append(f"%row{k}.{axis} = mul i64 {item}, %length{axis}")
-            lines.append(f"{(item := f'%item{k}.{axis}')} = add i64 %row{k}.{axis}, %i{axis}")
-        lines.append(
-            f"%own{k} = getelementptr [{pointer.item_bytes} x i8], ptr %start{k}, i64 {item}"
-        )
-    lines.append(f"call void @item({', '.join(f'ptr %own{k}' for k in range(len(pointers)))})")
+        lines.append(f"%i{axis} = phi i64 [0, %enter{axis}], [%next{axis}, %leave{axis}]")
+        for k in columns[1:]:
+            lines.append(f"%bytes{k}.{axis} = mul i64 %i{axis}, %step{k}.{axis}")
+            lines.append(
+                f"%at{k}.{axis} = getelementptr i8, ptr %at{k}.{axis - 1}, i64 %bytes{k}.{axis}"
+            )
+    lines.append(f"call void @item({', '.join(f'ptr %at{k}.{rank}' for k in columns[1:])})")
     lines.append(f"br label %leave{rank}")
-    for axis in reversed(range(rank)):
+    for axis in range(rank, 0, -1):
         lines += [
-            f"leave{axis + 1}:",
+            f"leave{axis}:",
             f"%next{axis} = add i64 %i{axis}, 1",
-            f"%more{axis} = icmp ult i64 %next{axis}, %length{axis}",
-            f"br i1 %more{axis}, label %loop{axis}, label %leave{axis}",
+            f"%more{axis} = icmp ult i64 %next{axis}, %step0.{axis}",
+            f"br i1 %more{axis}, label %loop{axis}, label %leave{axis - 1}",
         ]
     return "\n".join([*lines, "leave0:", "ret ptr null", "}"])

@@ -4,7 +4,9 @@ No instruction is fused or reordered, so a value has the same bits however often
 """
 
 import dataclasses
+import functools
 import struct
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -38,6 +40,7 @@ class Register:
     shape: Shape
 
 
+@functools.cache
 def type_of(dtype: np.dtype, shape: Shape = ()) -> str:
     bits = 1 if dtype == BOOL else 8 * dtype.itemsize
     scalar = {32: "float", 64: "double"}[bits] if dtype.kind == "f" else f"i{bits}"
@@ -47,12 +50,16 @@ def type_of(dtype: np.dtype, shape: Shape = ()) -> str:
 def text_of(value: Value) -> str:
     if isinstance(value, Register):
         return value.name
-    array = np.asarray(value)
-    if array.shape:
-        return f"<{', '.join(map(typed, array))}>"
-    if array.dtype.kind == "f":
-        return f"0x{struct.pack('>d', float(array)).hex()}"
-    return str(int(array.astype(f"i{array.dtype.itemsize}")))
+    return _literal(np.asarray(value).tobytes(), value.dtype, value.shape)
+
+
+@functools.lru_cache(4096)
+def _literal(data: bytes, dtype: np.dtype, shape: Shape) -> str:
+    if shape:
+        return f"<{', '.join(map(typed, np.frombuffer(data, dtype)))}>"
+    if dtype.kind == "f":
+        return f"0x{struct.pack('>d', np.frombuffer(data, dtype).item()).hex()}"
+    return str(int.from_bytes(data, sys.byteorder, signed=True))
 
 
 def typed(value: Value) -> str:

@@ -60,7 +60,7 @@ def _compile(source: str) -> bytes:
 def _target() -> llvm.TargetMachine:
     cpu, features = _processor()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=cpu, features=features, reloc="pic", codemodel="small", jit=True
+        cpu=cpu, features=features, reloc="pic", codemodel="small", jit=True, opt=1
     )
 
 
