@@ -79,7 +79,7 @@ def launches(program):
 if __name__ == "__main__":
     jax.devices()  # loads the CUDA plugin
     devices = get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1").devices
-    mesh = jax.sharding.Mesh(np.array(devices), "rows")
+    mesh = jax.sharding.Mesh(np.array(devices), ("rows",))
     with (
         mock.patch("jaxmarl_minimax.kernels.gpu.has_threads", return_value=True),
         mock.patch("jax.default_backend", return_value="gpu"),

@@ -1,5 +1,6 @@
 """Q-networks."""
 
+import functools
 from typing import Any, Protocol, runtime_checkable
 
 import flax.linen as nn
@@ -101,12 +102,16 @@ class Compass(nn.Module):
 @jax.custom_vjp
 def _product(weights: Float[Array, "m n"], units: Float[Array, "n batch"]) -> Array:
     """A matrix product. Left to transpose `weights` itself, XLA's CPU gradient is twice as slow."""
-    return weights @ units
+    return _exact(weights, units)
 
 
+_exact = functools.partial(jnp.matmul, precision="highest")  # a GPU's default rounds to TF32
 _product.defvjp(
-    lambda weights, units: (weights @ units, (weights, units)),
-    lambda saved, change: (change @ saved[1].T, lax.optimization_barrier(saved[0].T) @ change),
+    lambda weights, units: (_exact(weights, units), (weights, units)),
+    lambda saved, change: (
+        _exact(change, saved[1].T),
+        _exact(lax.optimization_barrier(saved[0].T), change),
+    ),
 )
 
 

@@ -14,6 +14,7 @@ from jaxmarl_minimax.sweeps.group import Group, size_in_bytes
 _CPU_BATCH_BYTES = 4 * 2**20  # so that the tables are still in cache after an evaluation
 _CPU_SCRATCH_BYTES = 64 * 2**20
 _CPU_STEPS_PER_CALL = 2**20  # enough to hide the cost of a call from Python
+_ASSUMED_DEVICE_BYTES = 4 * 2**30  # enough of a guess to size batches by, but not to refuse one
 _LARGEST_BATCH = 2**20
 _SCRATCH_PER_CONTEXT_BYTE = 4  # evaluating one seed works on a few copies of the game's tables
 _WIDTHS_TRIED = 32
@@ -37,11 +38,13 @@ class Hardware(NamedTuple):
         return len(self.devices) * self.threads
 
     @property
+    def on_cpu(self) -> bool:
+        return self.devices[0].platform == "cpu"
+
+    @property
     def device_memory(self) -> int | None:
-        """In bytes, or None if the devices use the host's."""
-        if self.devices[0].platform == "cpu":
-            return None
-        return (self.devices[0].memory_stats() or {}).get("bytes_limit", 2**32)
+        """An accelerator's, in bytes, if it says."""
+        return (self.devices[0].memory_stats() or {}).get("bytes_limit")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,10 +87,11 @@ def make_plan(
 ) -> Plan:
     """Batches as large as suits the device, or as `batch_size` allows."""
     run_bytes = max(size_in_bytes(group.shapes.run) + group.row_bytes, 1)
-    if (memory := hardware.device_memory) is None:
+    if hardware.on_cpu:
         scratch = _CPU_SCRATCH_BYTES
         fitting = min(_CPU_BATCH_BYTES // run_bytes, _CPU_STEPS_PER_CALL // steps_per_point)
     else:
+        memory = hardware.device_memory or _ASSUMED_DEVICE_BYTES
         scratch, fitting = memory // 8, min(memory // 4 // run_bytes, _LARGEST_BATCH)
     trained = batch_size or max(fitting, 1)
     evaluated = scratch // max(_SCRATCH_PER_CONTEXT_BYTE * size_in_bytes(group.context), 1)

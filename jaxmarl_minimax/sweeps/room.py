@@ -40,8 +40,10 @@ def check_saving(folder: Path, curves: Shapes, policies: Shapes) -> None:
 def check_batches(groups: Sequence[Group], plans: Sequence[Plan], hardware: Hardware) -> None:
     for group, plan in zip(groups, plans, strict=True):
         needed = plan.batch_size * size_in_bytes(group.shapes.run) + plan.rows * group.row_bytes
-        if (available := hardware.device_memory) is None:
+        if hardware.on_cpu:
             needed, available = needed * min(hardware.workers, plan.batches), free_memory()
+        elif not (available := hardware.device_memory or 0):
+            continue
         advice = "ask for a smaller batch size, or a smaller game or learner"
         _check(f"batches of {plan.batch_size:,} runs", needed, "memory", available, advice)
 

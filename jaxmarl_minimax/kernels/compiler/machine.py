@@ -103,6 +103,7 @@ class Machine(abc.ABC):
     Attributes:
         platform: Which branch of `lax.platform_dependent` it takes.
         index_dtype: The integers that address memory.
+        most_computed: The most elements that one operation may have to compute.
         most_lanes: The longest vector.
         most_registers: The most elements of an array that is kept out of memory.
         most_selects: The longest axis of such an array that is indexed by comparing positions.
@@ -111,6 +112,7 @@ class Machine(abc.ABC):
 
     platform: str
     index_dtype: np.dtype
+    most_computed: float
     most_lanes: int
     most_registers: int
     most_selects: int

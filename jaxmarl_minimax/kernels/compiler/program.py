@@ -26,8 +26,8 @@ _CALLS = {
     "remat2": "jaxpr",
 }
 _IDENTITIES = {
-    "copy", "device_put", "name", "pvary", "random_clone", "reshard", "sharding_constraint",
-    "stop_gradient",
+    "copy", "device_put", "name", "optimization_barrier", "pvary", "random_clone", "reshard",
+    "sharding_constraint", "stop_gradient",
 }  # fmt: skip
 
 
@@ -90,8 +90,7 @@ def _inline(
 
 def _translate(equation: JaxprEqn, inputs: list[Var], ops: list[Op], platform: str) -> list[Var]:
     name, params = _name_of(equation), equation.params
-    # A GPU's compiler would skip a rounding that a barrier keeps. LLVM is not allowed to.
-    if name in _IDENTITIES or (name, platform) == ("optimization_barrier", "cpu"):
+    if name in _IDENTITIES:
         return inputs
     if call := _callee(equation, inputs, platform):
         return _inline(*call, ops, platform)

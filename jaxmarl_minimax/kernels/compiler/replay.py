@@ -12,7 +12,15 @@ from collections.abc import Sequence
 from jax.extend.core import ClosedJaxpr
 
 from jaxmarl_minimax.kernels.batch import SMALL
-from jaxmarl_minimax.kernels.compiler.machine import Machine, Memory, Shape, Value, Values, lanes_of
+from jaxmarl_minimax.kernels.compiler.machine import (
+    Machine,
+    Memory,
+    Shape,
+    UnsupportedError,
+    Value,
+    Values,
+    lanes_of,
+)
 from jaxmarl_minimax.kernels.compiler.planning import Plan, Step, plan
 from jaxmarl_minimax.kernels.compiler.program import Var, flatten
 from jaxmarl_minimax.kernels.compiler.rules import COMBINERS, RULES, VIEWS
@@ -108,6 +116,8 @@ def _settled(name: str, variable: Var, demand: float, storage: Storage) -> Tenso
         return tensor
     if tensor.fits_registers:
         return tensor.in_registers()
+    if min(demand, tensor.size) > (most := storage.machine.most_computed):
+        raise UnsupportedError(f"an array of over {most} elements")
     repeats = demand > tensor.size or (name in COMBINERS and demand == tensor.size)
     if (repeats and tensor.cost) or isinstance(tensor, Patched) or tensor.cost > _COSTLIEST_FORMULA:
         return storage.in_place(variable) or storage.copy(tensor)

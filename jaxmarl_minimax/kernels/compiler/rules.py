@@ -68,11 +68,6 @@ def _on_values(machine: Machine, op: Op, values: list[Value]) -> list[Value]:
     return [known[x] if x.constant is None else x.constant for x in body.outputs]
 
 
-def _barrier(machine: Machine, op: Op, *operands: Tensor) -> list[Tensor]:
-    fence = functools.partial(machine.apply, op.name)
-    return [Elementwise(x.shape, x.dtype, fence, [x]) for x in operands]
-
-
 def _select(machine: Machine, op: Op, which: Tensor, *cases: Tensor) -> list[Tensor]:
     """A choice between a table and the same table with some writes is made of the writes alone."""
 
@@ -291,7 +286,6 @@ RULES: dict[str, Rule] = {
     "dynamic_update_slice": _dynamic_update_slice,
     "gather": _gather,
     "iota": _iota,
-    "optimization_barrier": _barrier,
     "pad": _pad,
     "prefetch": _prefetch,
     "select_n": _select,

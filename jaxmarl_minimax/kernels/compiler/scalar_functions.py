@@ -155,7 +155,7 @@ _COMPOSITES: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "lt_to": lambda x, y: ordinal(x) < ordinal(y),
     "round": _round,
     "rsqrt": lambda x, **_: 1 / jnp.sqrt(x),
-    "sign": lambda x: jnp.where(x > 0, 1, jnp.where(x < 0, -jnp.ones_like(x), x)),
+    "sign": lambda x: jnp.where(x > 0, 1, jnp.where(x < 0, np.array(-1).astype(x.dtype), x)),
     "square": lambda x: x * x,
     "tanh": _tanh,
     "threefry2x32": _threefry,

@@ -30,6 +30,7 @@ class LLVMMachine(Machine):
 
     platform = "cpu"
     index_dtype = np.dtype(np.int64)
+    most_computed = np.inf
     most_lanes = 16
     most_registers = 128
     most_selects = 2

@@ -54,11 +54,14 @@ def _trial(program: ClosedJaxpr) -> str | None:
     except UnsupportedError as error:
         return str(error)
     except Exception as error:
-        return f"an operation that Mosaic GPU lacks ({str(error).partition(chr(10))[0]})"
+        reason = next(iter(str(error).splitlines()), type(error).__name__)
+        return f"an operation that Mosaic GPU lacks ({reason})"
     return None
 
 
-def run_item(batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[Any]) -> None:
+def run_item(
+    thread: Thread, batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[Any]
+) -> None:
     """One thread's work, on references to what `buffers` lays out."""
     program = batch.program
     args = [
@@ -69,7 +72,7 @@ def run_item(batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[A
         args[i] if in_place(program, i) else Memory((fresh[i], item), x.dtype, x.size, True)
         for i, x in enumerate(program.out_avals)
     ]
-    replay_program(Thread(), program, args, outputs)
+    replay_program(thread, program, args, outputs)
 
 
 def buffers(batch: Batch) -> tuple[list[Any], list[jax.ShapeDtypeStruct | None]]:
@@ -96,16 +99,9 @@ def results(batch: Batch, inputs: Sequence[Any], fresh: Sequence[Array | None]) 
 
 def _launch(batch: Batch) -> Sequence[Array]:
     from jax.experimental import pallas as pl  # slow to import, and of no use on a CPU
-    from jax.experimental.mosaic import gpu as mosaic
     from jax.experimental.pallas import mosaic_gpu as plgpu
 
-    # Mosaic keeps a copy of each scalar in every thread. Seeding one with the thread's own number
-    # is all that it takes for the threads to go their own ways.
-    @plgpu.inline_mgpu(
-        return_type=plgpu.ShapeDtypeStruct((), jnp.int32, layout=plgpu.Layout.WG_SPLAT(()))
-    )
-    def thread_in_block(_: Any) -> Any:
-        return mosaic.FragmentedArray.splat(mosaic.thread_idx(), (), is_signed=True)
+    from jaxmarl_minimax.kernels.gpu.mosaic import FLOAT_FUNCTIONS, thread_in_block
 
     # The threads of a warp wait for each other's branches, so a small batch is spread thinly.
     lanes = min(math.ceil(batch.size / _WARPS_TO_FILL), _WARP)
@@ -115,7 +111,7 @@ def _launch(batch: Batch) -> Sequence[Array]:
         thread = lax.axis_index("block") * _BLOCK + thread_in_block()
         warp, lane = lax.div(thread, np.int32(_WARP)), lax.rem(thread, np.int32(_WARP))
         item = warp * lanes + lane
-        work = functools.partial(run_item, batch, item, inputs, fresh)
+        work = functools.partial(run_item, Thread(FLOAT_FUNCTIONS), batch, item, inputs, fresh)
         pl.when((lane < lanes) & (item < batch.size))(work)
 
     fresh = plgpu.kernel(

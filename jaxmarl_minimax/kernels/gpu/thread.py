@@ -1,7 +1,7 @@
 """The machine that is one GPU thread: JAX on scalars alone, with tables in Pallas references."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax.numpy as jnp
@@ -24,6 +24,8 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "or": lax.bitwise_or,
     "xor": lax.bitwise_xor,
 }
+# Mosaic has no arithmetic on bytes, so it is done in 32 bits. These would notice.
+_ON_BITS = "clz", "population_count", "shift_right_logical"
 
 
 class Thread(Machine):
@@ -33,11 +35,29 @@ class Thread(Machine):
     index_dtype = np.dtype(np.int32)
     most_lanes = 1
     # A 12x12 game's tableau. More take too long to compile.
-    most_registers = most_selects = most_unrolled = 170
+    most_computed = most_registers = most_selects = most_unrolled = 170
+
+    def __init__(self, float_functions: Mapping[str, Callable[..., Array]]) -> None:
+        """These stand in for `lax`'s."""
+        super().__init__()
+        self._float_functions = float_functions
 
     def _apply(self, name: str, operands: Values, dtype: np.dtype) -> Value:
-        if name.endswith(("_element_type", "convert_type")):
-            return getattr(lax, name)(*operands, dtype)
+        first, last = operands[0], operands[-1]
+        if name == "convert_element_type" and dtype == BOOL:
+            return self.apply("ne", first, first.dtype.type(0))
+        if name in ("bitcast_convert_type", "convert_element_type"):
+            return getattr(lax, name)(first, dtype)
+        if name == "select_n" and first.dtype != BOOL:
+            found, *others = operands[1:]
+            for i, case in enumerate(others, 1):
+                found = self.select(self.apply("ge", first, first.dtype.type(i)), case, found)
+            return found
+        if last.dtype.kind in "iu" and last.dtype.itemsize == 1 and name not in _ON_BITS:
+            widened = (x if x.dtype == BOOL else self.convert(x, np.int32) for x in operands)
+            return self.convert(self.apply(name, *widened), dtype)
+        if first.dtype.kind == "f" and name in self._float_functions:
+            return self._float_functions[name](*operands)
         return (_FUNCTIONS.get(name) or getattr(lax, name))(*operands)
 
     def pack(self, scalars: Values) -> Value:
