@@ -1,13 +1,26 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.11
+CUDA ?= cuda
 BIN = .venv/bin
 
-.PHONY: demo test lint benchmark gpu
+.PHONY: demo test test-floors test-jaxmarl lint benchmark gpu
 
 demo: .venv/installed
 	$(BIN)/jaxmarl-minimax demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
+
+# The lowest version of each dependency that pyproject.toml allows.
+test-floors: .venv/installed-dev
+	$(BIN)/uv venv -q --clear --python $(OLDEST_PYTHON) .venv/floors
+	$(BIN)/uv pip install -q --python .venv/floors --resolution lowest-direct -e . -r pyproject.toml --extra dev
+	.venv/floors/bin/pytest -q -n 2 tests/kernels tests/solvers tests/learners tests/test_cli.py
+
+test-jaxmarl: .venv/installed-dev
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/jaxmarl
+	$(BIN)/uv pip install -q --python .venv/jaxmarl -e '.[dev,jaxmarl]'
+	.venv/jaxmarl/bin/pytest -q -n 2 -m jaxmarl
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,7 +30,10 @@ lint: .venv/installed-dev
 benchmark: .venv/installed-bench
 	$(BIN)/python -m scripts.benchmark $(ARGS)
 
-gpu: .venv/installed-cuda .venv/installed-bench test
+# In one install, so that JAX and its CUDA plugin have the same version.
+gpu: .venv/installed
+	$(BIN)/pip install -q -e '.[$(CUDA),dev,bench]'
+	$(MAKE) test
 	$(BIN)/python -m scripts.benchmark --gpu $(ARGS)
 
 .venv/installed: pyproject.toml

@@ -154,9 +154,9 @@ def _check_step(step: Any, states: Any, agents: tuple[int, ...]) -> None:
         raise ValueError("step must return a Step(state, reward, terminated, truncated)")
     _check_alike("step", states, step.state, "Give each field of the state a dtype in reset")
     for name, shape, kind in (
-        ("reward", agents, jnp.floating),
-        ("terminated", agents, jnp.bool),
-        ("truncated", (), jnp.bool),
+        ("reward", agents, np.floating),
+        ("terminated", agents, np.bool),
+        ("truncated", (), np.bool),
     ):
         array = getattr(step, name)
         if array.shape[1:] != shape or not jnp.issubdtype(array.dtype, kind):

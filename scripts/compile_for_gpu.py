@@ -21,6 +21,7 @@ from jaxmarl_minimax.sweeps.group import group_jobs
 from jaxmarl_minimax.sweeps.plan import Hardware, make_plan
 from jaxmarl_minimax.sweeps.programs import compile_programs
 from scripts.benchmark.timing import print_rows
+from scripts.own_learners import OptimisticMinimaxQ
 
 MEMORY = 85 * 10**9
 H100 = f"""
@@ -44,6 +45,7 @@ CASES = {
     "soccer, a grid of 4": ("soccer", {}, [0.1, 0.2, 0.3, 0.4], 4096),
     "100 states, 8x8": ("random", {"rows": 8, "cols": 8}, [0.2], 16_384),
     "100 states, 16x16": ("random", {"rows": 16, "cols": 16}, [0.2], 8192),
+    "soccer, a user's learner": ("soccer", {"opponent": OptimisticMinimaxQ()}, [0.2], 16_384),
     "soccer, minimax-dqn": ("soccer", {"learner": "minimax-dqn"}, [0.2], 512),
     "pursuit": ("pursuit", {}, [0.1], 512),
 }

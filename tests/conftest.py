@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shlex
 import sys
@@ -14,6 +15,11 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("jaxmarl") and not importlib.util.find_spec("jaxmarl"):
+        pytest.skip("make test-jaxmarl runs this")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,6 +44,12 @@ def soccer():
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def on_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
         yield
 
 

@@ -106,6 +106,12 @@ def test_mistakes_get_one_line(run, line, message):
     assert message in errors
 
 
+def test_a_missing_argument_is_named(run):
+    status, _, errors = run("train")
+    assert status == 2
+    assert "missing argument" in errors.lower()
+
+
 def test_the_demo_draws_its_figures_beside_an_earlier_ones(run, tmp_path):
     (tmp_path / "demo").mkdir()
     (tmp_path / "demo/soccer.png").write_text("earlier")

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax import checks
@@ -231,7 +232,7 @@ class MarkovGame:
         return f"MarkovGame([S, A, B, K]={np.shape(self.reward)}, discount={self.discount!s})"
 
 
-LAYOUT = {
+LAYOUT: dict[str, tuple[str, DTypeLike]] = {
     "reward": ("SABK", float),
     "successor": ("SABK", jnp.int32),
     "prob": ("SABK", float),

@@ -78,7 +78,7 @@ def _decorated(function: Function, *, x64: bool, threads: bool) -> Function:
 
         def on_arrays(*arrays: Array) -> list[Array]:
             nonlocal results
-            results = function(*structure.unflatten(map(with_type_of, leaves, arrays)))
+            results = function(*jax.tree.unflatten(structure, map(with_type_of, leaves, arrays)))
             return list(map(without_key_type, jax.tree.leaves(results)))
 
         arrays = list(map(without_key_type, leaves))

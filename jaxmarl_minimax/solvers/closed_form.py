@@ -48,22 +48,22 @@ def equalise(payoff: Float[Array, "k k"]) -> Float[Array, "k"]:
 
     It is part of an equilibrium only if no probability is negative or NaN, which the caller checks.
     """
-    actions = np.arange(len(payoff), dtype=np.int32)
+    rows = range(len(payoff))
     # The strategy is orthogonal to each of these: a column, less the first.
-    conditions = [payoff[:, j] - payoff[:, 0] for j in actions[1:]]
+    conditions = [payoff[:, j] - payoff[:, 0] for j in rows[1:]]
     # So it is their cross product, whose entries are minors. These grow by Laplace's expansion.
-    minors, subsets = conditions[0], [(i,) for i in actions]
+    minors, subsets = conditions[0], [list(x) for x in itertools.combinations(rows, 1)]
     for order, condition in enumerate(conditions[1:], 2):
-        smaller, subsets = subsets, list(itertools.combinations(actions, order))
+        smaller, subsets = subsets, [list(x) for x in itertools.combinations(rows, order)]
         terms = [
-            _take(condition, [rows[k] for rows in subsets])
-            * _take(minors, [smaller.index(rows[:k] + rows[k + 1 :]) for rows in subsets])
+            _take(condition, [x[k] for x in subsets])
+            * _take(minors, [smaller.index(x[:k] + x[k + 1 :]) for x in subsets])
             for k in range(order)
         ]
         minors = functools.reduce(lambda total, term: term - total, terms)
-    weights = minors[::-1] * (-1.0) ** actions
+    weights = minors[::-1] * (-1.0) ** np.array(rows)
     return weights / weights.sum()
 
 
 def _take(vector: Float[Array, "n"], positions: list[int]) -> Float[Array, "k"]:
-    return vector.at[np.int32(positions)].get(mode="clip", wrap_negative_indices=False)
+    return vector.at[np.array(positions, np.int32)].get(mode="clip", wrap_negative_indices=False)

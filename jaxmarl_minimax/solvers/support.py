@@ -19,7 +19,7 @@ def support_size(strategy: Float[Array, "n"]) -> Index:
 
 
 def _saddle_point(payoff: Float[Array, "m n"], masks: Masks) -> tuple[Equilibrium, Bool[Array, ""]]:
-    """A pure equilibrium, and whether there is one. Illegal actions must be copies of legal ones."""
+    """A pure equilibrium, and whether there is one."""
     ceilings = payoff.max(0)
     value = ceilings.min()
     rows, cols = (payoff >= value).all(1), ceilings == value

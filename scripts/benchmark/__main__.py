@@ -11,7 +11,7 @@ import os
 from pathlib import Path
 
 SECTIONS = (
-    *("solver", "batches", "soccer", "peers", "scaling", "learners", "overhead"),
+    *("solver", "batches", "soccer", "peers", "scaling", "learners", "own", "overhead"),
     *("truth", "openspiel", "swarm", "commands"),
 )
 

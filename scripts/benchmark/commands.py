@@ -1,4 +1,4 @@
-"""Whole commands, from start to exit: first with an empty compilation cache, and then again."""
+"""Whole commands, from start to exit, on every core: first with an empty compilation cache, then again."""
 
 import tempfile
 from pathlib import Path
@@ -11,6 +11,8 @@ COMMANDS = [
     "solve small.csv",
     "solve soccer",
     "train soccer --seeds 1",
+    "train soccer --learner minimax-dqn --seeds 1 --steps 200",
+    "train pursuit --seeds 1 --steps 500",
     "train pursuit --seeds 1 --out run{call}",
     "evaluate run0",
     "plot run0",
@@ -25,7 +27,7 @@ def measure(args):
         for number, command in enumerate(COMMANDS):
             lines = (["-m", "jaxmarl_minimax", *command.format(call=i).split()] for i in range(2))
             cache = Path(folder, f"cache{number}")
-            first, second = (run_python(line, cache, folder)[1] for line in lines)
+            first, second = (run_python(line, cache, folder, args.cores)[1] for line in lines)
             yield {
                 "command": f"`{command.format(call='').replace('run0', 'run')}`",
                 "first call, seconds": first,

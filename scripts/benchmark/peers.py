@@ -11,18 +11,18 @@ from scripts.oracles import highs
 CASES = {
     "matching pennies": ("matching-pennies", {}, 10**6),
     "soccer": ("soccer", {}, 10**6),
-    "100 states, 2x2": ("random", {"rows": 2, "cols": 2}, 10**6),
-    "100 states, 4x4": ("random", {"rows": 4, "cols": 4}, 10**6),
-    "100 states, 6x6": ("random", {"rows": 6, "cols": 6}, 10**6),
-    "100 states, 8x8": ("random", {"rows": 8, "cols": 8}, 10**5),
-    "100 states, 16x16": ("random", {"rows": 16, "cols": 16}, 10**5),
+    "soccer, 10,000 steps": ("soccer", {}, 10**4),
+    **{
+        f"100 states, {n}x{n}": ("random", {"rows": n, "cols": n}, 10**6 if n < 8 else 10**5)
+        for n in (2, 3, 4, 5, 6, 8, 12, 16)
+    },
 }
 
 
 def measure(args):
     for label, (name, options, steps) in CASES.items():
         experiment = jm.preset("littman", name, opponent="random", **options)
-        game, seeds = experiment.env, 4096 if args.gpu else 8
+        game, seeds = experiment.env, 4096 if args.gpu else max(8, 10**7 // steps // 2)
         ours = jm.sweep(experiment, seeds, steps, points=1, progress=False).timings
         short = 20_000 // game.reward.shape[1] ** 2
         few = game.reward.shape[1] <= 8  # with 16 actions, linrax did not finish

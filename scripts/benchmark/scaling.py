@@ -19,6 +19,9 @@ CASES = [
     ("100 states, 4x4", [(16, 10**5)], [(32_768, 10**5)]),
     ("100 states, 8x8", [(8, 10**5)], [(16_384, 3 * 10**4)]),
     ("100 states, 16x16", [(2, 10**5)], [(8192, 1000)]),
+    ("5000 states, 8x8", [(2, 10**6)], []),
+    ("10 states, 100x100", [(1, 20_000)], []),
+    ("10 states, 200x200", [(1, 20_000)], []),
 ]  # fmt: skip
 
 
@@ -54,7 +57,7 @@ def _by_vmap(experiment, result):
 def _experiment(name):
     if name == "soccer, littman, random":
         return jm.preset("littman", "soccer", opponent="random")
-    if name.startswith("100 states"):
-        actions = int(name.rpartition("x")[2])
-        return jm.Experiment(random_game(0, 100, actions, actions))
+    if " states" in name:
+        states, actions = int(name.split()[0]), int(name.rpartition("x")[2])
+        return jm.Experiment(random_game(0, states, actions, actions))
     return jm.Experiment(jm.make(name.replace(" ", "-")))

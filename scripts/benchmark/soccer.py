@@ -1,4 +1,4 @@
-"""Littman's soccer run through the command line, taking turns with the reference command."""
+"""Soccer through the command line, on every core, taking turns with the reference command."""
 
 import json
 import statistics
@@ -6,31 +6,30 @@ import subprocess
 import sys
 
 ROUNDS = 3
-COMMAND = (
-    f"{sys.executable} -m jaxmarl_minimax train soccer --preset littman --opponent random --json"
-)
+OPTIONS = "--seeds 16", "--preset littman --opponent random --seeds 64"
 
 
 def measure(args):
     if args.gpu:
         return  # `scaling` covers it; this process already holds the card's memory
-    one, every, reference = [], [], []
-    for _ in range(ROUNDS):
-        one.append(json.loads(_run(f"{COMMAND} --seeds 256", args.cores[:1])))
-        every.append(json.loads(_run(f"{COMMAND} --seeds 256", args.cores)))
-        if args.reference:
-            reference.append(float(_run(args.reference, args.cores[:1]).split()[-1]))
-    baseline = statistics.median(reference) if reference else None
-    for cores, runs in ((1, one), (len(args.cores), every)):
+    for options in OPTIONS:
+        command = f"{sys.executable} -m jaxmarl_minimax train soccer {options} --json"
+        runs, reference = [], []
+        for _ in range(ROUNDS):
+            runs.append(json.loads(_run(command, args.cores)))
+            if args.reference:
+                reference.append(float(_run(args.reference, args.cores).split()[-1]))
         assert all(run["exploitability"] < 0.25 for run in runs), "it did not learn"
+        baseline = statistics.median(reference) if reference else None
         middle = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        per_core = middle["updates_per_second"] / len(args.cores)
         yield {
-            "cores": cores,
-            "updates a second": middle["updates_per_second"],
-            "reference, one core": baseline,
-            "times reference": baseline and middle["updates_per_second"] / baseline,
+            "`train soccer`": f"`{options}`",
+            "cores": len(args.cores),
+            "updates a second for each core": per_core,
+            "reference": baseline,
+            "times reference": baseline and per_core / baseline,
             "evaluation / training": middle["evaluate_seconds"] / middle["train_seconds"],
-            "compile, seconds": middle["compile_seconds"],
         }
 
 

@@ -42,12 +42,15 @@ def machine():
     return {"processor": processor, **describe_machine(jax.devices())}
 
 
-def run_python(arguments, cache, folder=None):
+def run_python(arguments, cache, folder=None, cores=None):
     """A new process's output, and its seconds from start to exit, with `cache` as its own."""
     inherited = {key: x for key, x in os.environ.items() if "COMPILATION_CACHE" not in key}
     options = {"env": inherited | {"XDG_CACHE_HOME": str(cache)}, "cwd": folder}
     start = time.perf_counter()
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
+    unpinned = ["taskset", "--cpu-list", ",".join(map(str, cores))] if cores else []
+    done = subprocess.run(
+        [*unpinned, sys.executable, *arguments], capture_output=True, text=True, **options
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout, time.perf_counter() - start
 

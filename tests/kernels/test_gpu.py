@@ -11,11 +11,16 @@ from jax import lax
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
-from jaxmarl_minimax.kernels import cpu, gpu, kernel, primitive, read, write
-from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
+from jaxmarl_minimax.kernels import cpu, gpu, kernel, obstacles, primitive, read, write
+from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep, run_in_turn
+from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
+from jaxmarl_minimax.kernels.compiler.scalar_functions import LIBRARY_FUNCTIONS
+from jaxmarl_minimax.kernels.gpu.thread import Thread
 from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.solvers.matrix import solve_one
+from scripts import own_learners
 from scripts.families import FAMILIES, relative_gap
+from tests.kernels.generated import SMALL_SHAPES, generate
 
 needs_gpu = pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")
 
@@ -35,7 +40,7 @@ def batch_of(function, *args):
 def thread_by_thread(batch):
     inputs, shapes = gpu.buffers(batch)
     fresh = jax.tree.map(lambda shape: jax.new_ref(jnp.zeros_like(shape)), shapes)
-    run = lambda item, _: gpu.run_item(batch, item, inputs, fresh)  # noqa: E731
+    run = lambda item, _: gpu.run_item(Thread({}), batch, item, inputs, fresh)  # noqa: E731
     lax.fori_loop(jnp.int32(0), jnp.int32(batch.size), run, None)
     return gpu.results(batch, inputs, jax.tree.map(jax.freeze, fresh))
 
@@ -49,14 +54,14 @@ def run_with(backend, function, mapped, *shared):
         return launch(*jax.device_get(args))
 
 
-@pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep])
+@pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep, run_in_turn])
 def test_every_backend_solves_alike(backend):
     games = FAMILIES["uniform"](np.random.default_rng(0), (200, 3, 4)).astype(np.float32)
     solve = functools.partial(run_with, function=kernel(solve_one), mapped=games)
     chex.assert_trees_all_close(solve(backend), solve(cpu.run), atol=1e-6)
 
 
-@pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep])
+@pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep, run_in_turn])
 def test_every_backend_trains_alike(backend):
     from jaxmarl_minimax.loops.tabular import _play
 
@@ -85,31 +90,80 @@ def test_indices_out_of_range_stay_inside_the_items_own_table():
         np.testing.assert_array_equal(moved, np.c_[tables[:, :-1], -tables[:, -1]])
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda table: (write(table, 1, 0), read(table, 0)),
-        jnp.sort,
-        lambda table: jnp.outer(table, table),
-    ],
-    ids=["reads a table that it has overwritten", "has no scalar form", "is too large"],
-)
-def test_a_program_that_cannot_run_as_a_thread_is_declined(function):
-    with pytest.raises(NotImplementedError):
-        run_with(thread_by_thread, kernel(function), np.ones((2, 40), np.float32))
+@pytest.mark.parametrize("seed", range(6))
+def test_a_thread_runs_generated_programs(seed):
+    program, batch = generate(seed, SMALL_SHAPES[:4], length=6)
+    with jax.numpy_rank_promotion("allow"):
+        found = [
+            run_with(x, kernel(lambda args: program(*args)), batch)
+            for x in (thread_by_thread, cpu.run)
+        ]
+    jax.tree.map(np.testing.assert_array_equal, *found)
 
 
-@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="the GPU kernel needs JAX 0.11")
-def test_training_lowers_to_a_pallas_kernel(soccer, monkeypatch):
+def test_a_program_too_large_for_a_thread_is_declined():
+    with pytest.raises(UnsupportedError, match="over 170 elements"):
+        run_with(
+            thread_by_thread, kernel(lambda x: jnp.outer(x, x).sum()), np.ones((2, 40), np.float32)
+        )
+
+
+@pytest.fixture
+def hopper(monkeypatch):
+    if jax.__version_info__ < (0, 11):
+        pytest.skip("the GPU kernel needs JAX 0.11")
     if jax.default_backend() != "gpu":
         monkeypatch.setattr(gpu, "has_threads", lambda: True)
     elif not gpu.has_threads():
         pytest.skip("this card runs in lockstep")
-    experiment = jm.Experiment(soccer)
+
+
+def lowered_for_cuda(function, *args):
+    """Whether it runs as threads, and if not, why."""
+    traced = jax.jit(function).trace(*args)
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    return "mosaic_gpu" in text, obstacles(traced.jaxpr.jaxpr, "gpu")
+
+
+@pytest.mark.usefixtures("hopper")
+@pytest.mark.parametrize(
+    "players",
+    [(jm.MinimaxQ(), "random"), (own_learners.DoubleQ(), own_learners.ActorCritic())],
+    ids=["ours", "a user's"],
+)
+def test_training_lowers_to_a_pallas_kernel(soccer, players):
+    experiment = jm.Experiment(soccer, *players)
     context, step = experiment.prepare(), np.int32(0)
-    run = experiment.init(context, jax.random.key(0))
-    traced = jax.jit(jm.Experiment.advance).trace(experiment, context, run, Clock(step, step), step)
-    assert "mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()
+    args = experiment, context, experiment.init(context, jax.random.key(0)), Clock(step, step), step
+    assert lowered_for_cuda(jm.Experiment.advance, *args) == (True, [])
+
+
+@pytest.mark.usefixtures("hopper")
+def test_a_thread_has_the_cpus_operations():
+    def everything(x, n):
+        functions = (
+            getattr(lax, name)
+            for name in LIBRARY_FUNCTIONS - {"atan2", "lgamma", "nextafter", "pow"}
+        )
+        floats = (
+            x % 3,
+            x**-2,
+            x**x,
+            x // 2,
+            jnp.round(x),
+            jnp.arctan2(x, x),
+            *(f(x) for f in functions),
+        )
+        return floats, n % 3, n.astype(bool), n.astype(np.int8) * 2, lax.select_n(n, x, -x, 2 * x)
+
+    assert lowered_for_cuda(kernel(everything), np.float32(1), np.int32(1)) == (True, [])
+
+
+@pytest.mark.usefixtures("hopper")
+def test_an_operation_that_mosaic_lacks_is_named_and_runs_in_lockstep():
+    as_threads, (obstacle,) = lowered_for_cuda(kernel(lax.lgamma), np.float32(1))
+    assert not as_threads
+    assert "lgamma" in obstacle
 
 
 def assert_gpu_matches_cpu(train, seeds):

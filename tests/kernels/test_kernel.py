@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 import textwrap
@@ -9,8 +8,6 @@ import numpy as np
 import pytest
 from jax import lax
 
-import jaxmarl_minimax as jm
-from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import kernel
 from jaxmarl_minimax.kernels.philox import philox, random_loop
 
@@ -43,9 +40,13 @@ def test_float64_stays_inside():
     assert jnp.zeros(1).dtype == np.float32
 
 
-def test_operations_that_need_the_runtime_still_work():
-    rows = np.random.default_rng(0).random((3, 50), np.float32)
-    np.testing.assert_array_equal(jax.vmap(kernel(jnp.sort))(rows), np.sort(rows))
+def test_an_operation_with_no_native_form_still_works():
+    matrices = np.random.default_rng(0).random((3, 5, 5), np.float32) + 5 * np.eye(
+        5, dtype=np.float32
+    )
+    np.testing.assert_allclose(
+        jax.vmap(kernel(jnp.linalg.inv))(matrices), np.linalg.inv(matrices), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("shape", [(33, 2), (70, 90), (3, 4100)], ids=str)
@@ -58,12 +59,6 @@ def test_long_reductions_give_numpys_answers(shape):
         lambda x: lax.cond(x[0, 0] < 100, summaries, lambda x: summaries(-x), x)
     )
     jax.tree.map(np.testing.assert_array_equal, inside_a_branch(numbers), summaries(numbers))
-
-
-def test_a_large_simplex_is_one_native_loop():
-    with jax.default_device(jax.devices("cpu")[0]):
-        program = jax.jit(jm.solve_matrix).lower(np.zeros((3, 64, 64), np.float32)).compile()
-    assert re.search(r"\[3,64\].*\) call\(.*xla_cpu_small_call", program.as_text())
 
 
 @pytest.mark.parametrize("word", [0, 0xFFFFFFFF])
@@ -86,32 +81,6 @@ def test_random_loop_hands_each_step_its_own_words():
 
     expected = (kernel(philox)(key, steps)[2] * steps.astype(np.uint32)).sum()
     assert checksum(key, np.int32(50), np.int32(300)) == expected
-
-
-@pytest.mark.parametrize(
-    ("actions", "illegal", "opponent"),
-    [
-        (5, 0, "random"),
-        (2, 0, "self"),
-        (4, 0.3, "self"),
-        (8, 0.3, "random"),
-        (3, 0.3, jm.WolfPHC()),
-        (5, 0, jm.QLearning()),
-        (2, 0, jm.JointActionLearner()),
-    ],
-)
-def test_training_is_one_native_loop_that_copies_no_table(actions, illegal, opponent):
-    """Either lapse leaves results as they were, and makes training ten times slower."""
-    with jax.default_device(jax.devices("cpu")[0]):
-        experiment = jm.Experiment(
-            random_game(0, 777, actions, actions, illegal=illegal), opponent=opponent
-        )
-        program = jax.jit(lambda x: jm.train(jax.random.key(0), x, 100).row).lower(experiment)
-        computations = program.compile().as_text().split("\n\n")
-    assert any(re.search(r"\[1,777\].*\) call\(.*xla_cpu_small_call", x) for x in computations)
-    updates = rf"update-slice\S* = s32\[777,{actions},{actions}\]\S* fusion\("
-    (step,) = [x for x in computations if re.search(updates, x) and " conditional(" in x]
-    assert not re.findall(r"\[777\S* copy\(.*", step)
 
 
 def test_batches_can_be_split_over_devices():

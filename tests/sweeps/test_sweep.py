@@ -1,5 +1,6 @@
 import functools
 import json
+import types
 
 import chex
 import hypothesis
@@ -11,6 +12,8 @@ import pytest
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.sweeps import plan, room
+from jaxmarl_minimax.sweeps.group import group_jobs
+from jaxmarl_minimax.sweeps.plan import Hardware, Plan
 from tests.sweeps.walk import Walk, by_hand
 
 sweep = functools.partial(jm.sweep, progress=False)
@@ -161,3 +164,16 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(room, "_GROUPS", tmp_path)
     monkeypatch.setattr(room, "_MEMBERSHIP", tmp_path / "cgroup")
     assert room.free_memory() < 1000
+
+
+def test_a_card_that_reports_no_memory_is_not_refused_a_sweep():
+    (group,) = group_jobs([Walk(memory=10**6)])
+    plan = Plan(points=1, seeds=10**4, width=10**4, rows=1, together=1)
+
+    def check(stats):
+        card = types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
+        room.check_batches([group], [plan], Hardware([card], 1))
+
+    check(None)
+    with pytest.raises(ValueError, match=r"room for 8\.00 GB"):
+        check({"bytes_limit": 8 * 10**9})

@@ -145,7 +145,7 @@ def _scatter(
     ).shape
 
     def update(place: Sequence[Array | int], table: Array) -> Array:
-        wanted, starts, inside = read(indices, *place), [jnp.int32(0)] * table.ndim, True
+        wanted, starts, inside = read(indices, *place), [jnp.int32(0)] * table.ndim, jnp.bool(True)
         for axis, of in zip(
             axes.operand_batching_dims, axes.scatter_indices_batching_dims, strict=True
         ):
@@ -261,7 +261,7 @@ EXPANSIONS: dict[str, Callable[..., Array | Sequence[Array]]] = {
     "empty": lambda results, **_: jnp.zeros(results[0].shape, results[0].dtype),
     "erf_inv": _erf_inv,
     "kernel": _kernel,
-    "platform_index": lambda _, **__: np.int32(0),  # the `cond` that reads it is resolved
+    "platform_index": lambda _, **__: jnp.int32(0),  # the `cond` that reads it is resolved
     "scan": _scan,
     "scatter": functools.partial(_scatter, _replace),
     "scatter-add": functools.partial(_scatter, jnp.add),

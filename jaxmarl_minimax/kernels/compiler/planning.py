@@ -10,6 +10,7 @@ from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
 from jaxmarl_minimax.kernels.compiler.program import Block, Op, Var
 from jaxmarl_minimax.kernels.compiler.rules import COMBINERS, RULES, VIEWS
 from jaxmarl_minimax.kernels.compiler.scalar_functions import ELEMENTWISE
+from jaxmarl_minimax.kernels.compiler.slicing import sliced_early
 
 
 @dataclasses.dataclass
@@ -37,6 +38,7 @@ class Plan:
 
 def plan(block: Block) -> Plan:
     """An `own` step comes before each loop or branch that may write to an array in place."""
+    block = sliced_early(block)
     demand: dict[Var, float] = collections.defaultdict(float)
     steps: list[Step] = []
 

@@ -102,6 +102,7 @@ def _translate(equation: JaxprEqn, inputs: list[Var], ops: list[Op], platform: s
     elif name == "while":
         ops += _while(inputs, outputs, params, platform)
     elif name in EXPANSIONS:
+        sides: tuple[list[Any], list[Any]]
         sides = [x.aval for x in equation.invars], [x.aval for x in equation.outvars]
         if name.startswith("random_"):  # only these see how a key is held
             sides = inputs, outputs

@@ -23,7 +23,7 @@ from jaxmarl_minimax.kernels.compiler.machine import (
 )
 from jaxmarl_minimax.kernels.compiler.planning import Plan, Step, plan
 from jaxmarl_minimax.kernels.compiler.program import Var, flatten
-from jaxmarl_minimax.kernels.compiler.rules import COMBINERS, RULES, VIEWS
+from jaxmarl_minimax.kernels.compiler.rules import COMBINERS, RULES, VIEWS, differ_by_unit_axes
 from jaxmarl_minimax.kernels.compiler.storage import Storage
 from jaxmarl_minimax.kernels.compiler.tensors import (
     Formula,
@@ -90,7 +90,7 @@ def _apply(step: Step, storage: Storage, operands: list[Tensor]) -> Sequence[Ten
                 tuple(x.shape[i] for i in order),
                 lambda index: [index[order.index(i)] for i in range(len(order))],
             )
-        if isinstance(x, Stored) or [n for n in x.shape if n != 1] != [n for n in shape if n != 1]:
+        if isinstance(x, Stored) or not differ_by_unit_axes(x.shape, shape):
             return [_reshaped(x if isinstance(x, Stored) else storage.copy(x), shape)]
         operands = [x]
     results = RULES[op.name](machine, op, *operands)
@@ -114,12 +114,14 @@ def _settled(name: str, variable: Var, demand: float, storage: Storage) -> Tenso
         return storage.in_place(variable) or tensor
     if isinstance(tensor, Stored) or (name in VIEWS and tensor.size > 1):
         return tensor
-    if tensor.fits_registers:
+    mostly_read = tensor.size <= SMALL or 2 * demand > tensor.size
+    if tensor.fits_registers and (mostly_read or isinstance(tensor, Patched)):
         return tensor.in_registers()
     if min(demand, tensor.size) > (most := storage.machine.most_computed):
         raise UnsupportedError(f"an array of over {most} elements")
     repeats = demand > tensor.size or (name in COMBINERS and demand == tensor.size)
-    if (repeats and tensor.cost) or isinstance(tensor, Patched) or tensor.cost > _COSTLIEST_FORMULA:
+    unwieldy = demand == tensor.size and tensor.cost > _COSTLIEST_FORMULA
+    if (repeats and tensor.cost) or unwieldy or isinstance(tensor, Patched):
         return storage.in_place(variable) or storage.copy(tensor)
     return tensor
 

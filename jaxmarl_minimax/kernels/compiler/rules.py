@@ -82,9 +82,9 @@ def _select(machine: Machine, op: Op, which: Tensor, *cases: Tensor) -> list[Ten
             base, Elementwise(new.patch.shape, new.dtype, choose, [which, *either]), new.starts
         )
 
-    if which.size == 1 and [x.shape for x in cases] == [op.outputs[0].shape] * 2:
-        if table := guarded(cases[0], cases[1], 1) or guarded(cases[1], cases[0], -1):
-            return [table]
+    uniform = which.size == 1 and [x.shape for x in cases] == [op.outputs[0].shape] * 2
+    if uniform and (table := guarded(cases[0], cases[1], 1) or guarded(cases[1], cases[0], -1)):
+        return [table]
     return _elementwise(machine, op, which, *cases)
 
 
@@ -119,10 +119,10 @@ def _identity(name: str, dtype: np.dtype) -> Value:
     if name not in ("max", "min"):
         return ~dtype.type(0) if name == "and" else dtype.type(name == "mul")
     if dtype.kind in "iu":
-        least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
-    else:
-        least, greatest = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
-    return dtype.type(least if name == "max" else greatest)
+        return dtype.type(np.iinfo(dtype).min if name == "max" else np.iinfo(dtype).max)
+    if dtype.kind == "b":
+        return dtype.type(name == "min")
+    return dtype.type(-np.inf if name == "max" else np.inf)
 
 
 def _iota(machine: Machine, op: Op) -> Tensor:
@@ -244,6 +244,10 @@ def _prefetch(machine: Machine, op: Op, index: Tensor, *tables: Tensor) -> Tenso
             row = machine.clamped(index.scalar(), table.shape[0] - 1)
             machine.prefetch(table.memory, row * length, length)
     return index
+
+
+def differ_by_unit_axes(one: Shape, other: Shape) -> bool:
+    return [n for n in one if n != 1] == [n for n in other if n != 1]
 
 
 def with_unit_axes(x: Tensor, shape: Shape) -> Tensor:

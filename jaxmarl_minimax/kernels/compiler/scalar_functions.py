@@ -1,5 +1,6 @@
 """The elementwise operations: those that a machine has, and the rest in terms of those."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -9,7 +10,7 @@ from jax import Array, lax
 
 LIBRARY_FUNCTIONS = {
     "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "erf",
-    "erfc", "exp2", "lgamma", "nextafter", "pow", "sin", "sinh", "tan",
+    "erfc", "exp2", "lgamma", "log2", "nextafter", "pow", "sin", "sinh", "tan",
 }  # fmt: skip
 ELEMENTWISE = LIBRARY_FUNCTIONS | {
     "abs", "add", "and", "bitcast_convert_type", "clz", "convert_element_type", "div", "eq", "exp",
@@ -29,27 +30,20 @@ def scalar_functions(platform: str) -> dict[str, Callable[..., Array | tuple[Arr
 
 
 def _exp(x: Array, **_: object) -> Array:
-    power, fraction = _split_exponential(x)
-    # In two factors, since 2 ** power alone may be out of range.
-    half = power >> 1
-    return (1 + fraction) * _two_to(half, x) * _two_to(power - half, x)
+    """With x = k log(2) + r and r small, exp(x) = 2 ** k * exp(r)."""
+    info = jnp.finfo(x.dtype)
+    # Adding this rounds to a whole number, and leaves that in the low bits.
+    rounder = x.dtype.type(1.5 * 2.0**info.nmant)
+    shifted = x * (1 / _LOG_2) + rounder
+    k = shifted - rounder
+    near_one = 1 + _small_expm1(x - k * _LOG_2_HEAD - k * _LOG_2_TAIL)
+    usual = lax.bitcast_convert_type(_bits(near_one) + (_bits(shifted) << info.nmant), x.dtype)
+    least, most = (np.nextafter(np.log(end), x.dtype.type(0)) for end in (info.tiny, info.max))
+    return jnp.where((x >= least) & (x <= most), usual, jnp.where(x < 0, 0, x + jnp.inf))
 
 
 def _expm1(x: Array, **_: object) -> Array:
     return jnp.where(jnp.abs(x) < _LOG_2 / 2, _small_expm1(x), jnp.exp(x) - 1)
-
-
-def _split_exponential(x: Array) -> tuple[Array, Array]:
-    """The integer k and small f for which exp(x) = 2 ** k * (1 + f)."""
-    info = jnp.finfo(x.dtype)
-    most = float((info.maxexp + info.nmant + 2) * _LOG_2)
-    x = jnp.where(x > most, most, jnp.where(x < -most, -most, x))
-    # Adding this rounds to a whole number, and leaves that in the low bits.
-    rounder = x.dtype.type(1.5 * 2.0**info.nmant)
-    shifted = x * (1 / _LOG_2) + rounder
-    whole = shifted - rounder
-    rest = x - whole * _LOG_2_HEAD - whole * _LOG_2_TAIL
-    return _bits(shifted) - _bits(jnp.asarray(rounder)), _small_expm1(rest)
 
 
 def _small_expm1(x: Array) -> Array:
@@ -91,11 +85,6 @@ def _polynomial(x: Array, coefficients: Sequence[Array | float]) -> Array:
     return jnp.asarray(coefficients[0])
 
 
-def _two_to(power: Array, like: Array) -> Array:
-    info = jnp.finfo(like.dtype)
-    return lax.bitcast_convert_type((power + (info.maxexp - 1)) << info.nmant, like.dtype)
-
-
 def _bits(x: Array) -> Array:
     return lax.bitcast_convert_type(x, np.dtype(f"i{x.dtype.itemsize}"))
 
@@ -106,6 +95,10 @@ def ordinal(x: Array) -> Array:
         return x
     bits = _bits(x)
     return jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
+def _horner(x: Array, *coefficients: Array, **_: object) -> Array:
+    return functools.reduce(lambda total, term: total * x + term, coefficients[::-1])
 
 
 def _integer_pow(x: Array, *, y: int) -> Array:
@@ -147,12 +140,15 @@ _COMPOSITES: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "clamp": lambda low, x, high: lax.min(lax.max(x, low), high),
     "eq_to": lambda x, y: ordinal(x) == ordinal(y),
     "expm1": _expm1,
+    "fmuladd": lambda x, y, z: x * y + z,
     "integer_pow": _integer_pow,
     "is_finite": lambda x: lax.abs(x) < np.inf,
     "le_to": lambda x, y: ordinal(x) <= ordinal(y),
     "log1p": _log1p,
     "logistic": lambda x, **_: 1 / (1 + jnp.exp(-x)),
     "lt_to": lambda x, y: ordinal(x) < ordinal(y),
+    "one_minus_square": lambda x: (1 - x) * (1 + x),
+    "polynomial": _horner,
     "round": _round,
     "rsqrt": lambda x, **_: 1 / jnp.sqrt(x),
     "sign": lambda x: jnp.where(x > 0, 1, jnp.where(x < 0, np.array(-1).astype(x.dtype), x)),

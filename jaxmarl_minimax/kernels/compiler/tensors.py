@@ -116,7 +116,12 @@ class Formula(Tensor):
         return cls(machine, shape, value.dtype, lambda _: value)
 
     def at(self, index: Sequence[Position]) -> Value:
-        return self._element(index)
+        # Nothing that a formula reads is overwritten while it is in use, so once is enough.
+        bases = [x.base for x in index if isinstance(x, Index) and x.base is not None]
+        static = (
+            x if isinstance(x, int) else (x.base is None, x.offset, x.step, x.lanes) for x in index
+        )
+        return self.machine.cached((self, *static), bases, lambda: self._element(index))
 
 
 class Elementwise(Formula):

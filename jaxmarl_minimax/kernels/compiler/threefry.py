@@ -32,7 +32,7 @@ def _hash(keys: Array, counters: Array) -> Array:
 
 def _split(_: Sequence[ShapeDtypeStruct], keys: Array, *, shape: Shape, **__: object) -> Array:
     """Each key's hash of each flat position in `shape`."""
-    if not jax.config.jax_threefry_partitionable:  # type: ignore[attr-defined]
+    if not jax.config.values["jax_threefry_partitionable"]:
         raise UnsupportedError("jax.random without jax_threefry_partitionable")
     # Flat, since a CPU vectorises along the last axis.
     hashed = _hash(keys[..., None], lax.iota(KEY_DTYPE, math.prod(shape)))

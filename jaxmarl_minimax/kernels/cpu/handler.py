@@ -83,10 +83,8 @@ def batch_loop(pointers: Sequence[Pointer], rank: int) -> str:
         lines.append(f"%at{k}.0 = call ptr @data(ptr %{pointer.buffers}, i64 {pointer.position})")
     for axis in range(1, rank + 1):
         for k in columns:
-            entry = f"%entry{k}.{axis}"
-            lines.append(
-                f"{entry} = getelementptr [{len(columns)} x i64], ptr %layout, i64 {axis - 1}, i64 {k}"
-            )
+            entry, position = f"%entry{k}.{axis}", (axis - 1) * len(columns) + k
+            lines.append(f"{entry} = getelementptr i64, ptr %layout, i64 {position}")
             lines.append(f"%step{k}.{axis} = load i64, ptr {entry}")
         lines += [
             f"br label %enter{axis}",

@@ -100,6 +100,10 @@ class Instructions:
                 return self._divide(name, *operands)
             case "max" | "min":
                 return self._extreme(name, *operands)
+            case "max of numbers" | "min of numbers":  # one instruction, which ignores NaN
+                return self._select(
+                    self._binary("fcmp ogt" if "max" in name else "fcmp olt", *operands), *operands
+                )
             case "neg" if kind == "f":
                 return self._emit(f"fneg {typed(x)}", dtype, x.shape)
             case "neg":
@@ -111,21 +115,13 @@ class Instructions:
         raise NotImplementedError(name)
 
     def across_lanes(self, name: str, x: Value) -> Value:
+        """For integers and booleans, where the order does not matter."""
         kind = x.dtype.kind
-        if name in ("max", "min") and kind == "f":
-            # The plain instruction is much quicker than one that minds NaN.
-            found = self.call(f"llvm.vector.reduce.f{name}.{_suffix(x)}", x.dtype, (), [x], "nnan")
-            any_nan = self.across_lanes("or", self._binary("fcmp uno", x, x))
-            return self._select(any_nan, x.dtype.type(np.nan), found)
-        if kind == "f":
-            start = x.dtype.type(-0.0 if name == "add" else 1)
-            return self.call(
-                f"llvm.vector.reduce.f{name}.{_suffix(x)}", x.dtype, (), [start, x], "reassoc"
-            )
-        if name in ("max", "min"):
-            name = ("s" if kind == "i" else "u") + name
-        else:
-            name = _ARITHMETIC[name]["fiub".index(kind)]
+        name = (
+            ("s" if kind == "i" else "u") + name
+            if name in ("max", "min")
+            else _ARITHMETIC[name]["fiub".index(kind)]
+        )
         return self.call(f"llvm.vector.reduce.{name}.{_suffix(x)}", x.dtype, (), [x])
 
     def intrinsic(self, name: str, x: Value, *others: Value) -> Value:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ from jaxmarl_minimax.kernels.compiler.machine import (
     lanes_of,
 )
 from jaxmarl_minimax.kernels.compiler.scalar_functions import LIBRARY_FUNCTIONS
+from jaxmarl_minimax.kernels.compiler.tiles import FEWEST_LANES, in_pairs
 from jaxmarl_minimax.kernels.cpu.instructions import Instructions, Register, text_of, type_of, typed
 
 _BYTE = np.dtype(np.uint8)  # how a boolean is stored
@@ -47,6 +49,8 @@ class LLVMMachine(Machine):
         self._lines = self._passages[0]
         self._numbers = itertools.count()
         self._label = "entry"
+        self._writes: Counter[Memory] = Counter()  # a load can be reused until its count changes
+        self._loops = 0
         self._instructions = Instructions(self._emit)
 
     def parameter(self, size: int, dtype: np.dtype, *, writable: bool) -> Memory:
@@ -80,7 +84,7 @@ class LLVMMachine(Machine):
         vector: Value = np.array([x if is_constant(x) else 0 for x in scalars], dtype)
         for lane, x in enumerate(scalars):
             if not is_constant(x):
-                vector = self._emit(
+                vector = self._pure(
                     f"insertelement {typed(vector)}, {typed(x)}, i32 {lane}", dtype, vector.shape
                 )
         return vector
@@ -105,7 +109,30 @@ class LLVMMachine(Machine):
         )
 
     def across_lanes(self, name: str, value: Value) -> Value:
-        return self._instructions.across_lanes(name, value)
+        if value.dtype.kind != "f":
+            return self.cached(name, [value], lambda: self._instructions.across_lanes(name, value))
+        if name not in ("max", "min"):
+            return self._folded(name, value)
+        any_nan = self.across_lanes("or", self.apply("ne", value, value))
+        return self.select(
+            any_nan, value.dtype.type(np.nan), self._folded(f"{name} of numbers", value)
+        )
+
+    def _folded(self, name: str, value: Value) -> Value:
+        """In an order of our own, which unlike LLVM's is the same on every processor."""
+        lanes = [self.extract(value, lane) for lane in range(value.shape[0])]
+        if len(lanes) < 2 * FEWEST_LANES:
+            return in_pairs(functools.partial(self.apply, name), lanes)
+        half = 1 << (len(lanes).bit_length() - 2)
+        folded = self._folded(
+            name, self.apply(name, self.pack(lanes[:half]), self.pack(lanes[half : 2 * half]))
+        )
+        rest = lanes[2 * half :]
+        return (
+            self.apply(name, folded, self._folded(name, self.pack(rest)) if rest[1:] else rest[0])
+            if rest
+            else folded
+        )
 
     def allocate(self, size: int, dtype: np.dtype) -> Memory:
         self._stack.append(
@@ -130,9 +157,8 @@ class LLVMMachine(Machine):
         def spill() -> Memory:
             *starts, size = itertools.accumulate((max((1, *x.shape)) for x in tiles), initial=0)
             memory = Memory(self._name(), tiles[0].dtype, size, writable=False)
-            self._stack.append(
-                f"{memory.handle} = alloca i8, i64 {size * memory.dtype.itemsize}, align {_CACHE_LINE}"
-            )
+            space = f"i64 {size * memory.dtype.itemsize}, align {_CACHE_LINE}"
+            self._stack.append(f"{memory.handle} = alloca i8, {space}")
             now, self._lines = self._lines, here
             for start, tile in zip(starts, tiles, strict=True):
                 self._store(self._address(memory, start), tile)
@@ -145,11 +171,14 @@ class LLVMMachine(Machine):
         if not _is_contiguous(position):
             return self.lane_by_lane(lambda index: self.load(memory, index[0]), [position])
         lanes, dtype = lanes_of([position]), _stored(memory.dtype)
-        shape = (lanes,) if lanes > 1 else ()
-        line = f"load {type_of(dtype, shape)}, {self._address(memory, position)}, align {dtype.itemsize}"
-        return self.convert(self._emit(line, dtype, shape), memory.dtype)
+        shape, address = (lanes,) if lanes > 1 else (), self._address(memory, position)
+        line = f"load {type_of(dtype, shape)}, {address}, align {dtype.itemsize}"
+        version = (self._writes[memory], self._loops) if memory.writable else None
+        loaded = self.cached((line, version), (), lambda: self._emit(line, dtype, shape))
+        return self.convert(loaded, memory.dtype)
 
     def store(self, memory: Memory, position: Position, value: Value) -> None:
+        self._writes[memory] += 1
         if _is_contiguous(position):
             self._store(self._address(memory, position), self.widen(value, lanes_of([position])))
             return
@@ -185,6 +214,7 @@ class LLVMMachine(Machine):
         before, (head, inside, after) = self._label, (self._name()[1:] for _ in range(3))
         self._lines.append(f"br label %{head}")
         self._begin(head)
+        self._loops += 1  # what the body will write is not yet known
         top, carried = (
             self._end_passage(),
             [Register(self._name(), x.dtype, x.shape) for x in start],
@@ -206,9 +236,9 @@ class LLVMMachine(Machine):
         for part in parts:
             if part is not None and not (isinstance(part, int) and part == 0):
                 step = part if isinstance(part, int) else text_of(part)
-                pointer = self._emit(
-                    f"getelementptr {element}, ptr {pointer}, i64 {step}", _BYTE, ()
-                ).name
+                pointer = text_of(
+                    self._pure(f"getelementptr {element}, ptr {pointer}, i64 {step}", _BYTE, ())
+                )
         return f"ptr {pointer}"
 
     def _store(self, address: str, value: Value) -> None:

@@ -81,7 +81,7 @@ class Thread(Machine):
     def spill_later(self, tiles: Values) -> Callable[[], Memory]:
         return self._too_large
 
-    def repeat(self, *_: object) -> Values:  # type: ignore[override]
+    def repeat(self, *_: object, **__: object) -> Values:
         self._too_large()
 
     def load(self, memory: Memory, position: Position) -> Value:
