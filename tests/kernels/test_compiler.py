@@ -47,8 +47,11 @@ def test_generated_programs(seed):
     with jax.numpy_rank_promotion("allow"):
         found, plain = natively(jax.vmap(kernel(program)), *batch), jax.jit(program)
         for item, args in enumerate(zip(*batch, strict=True)):
-            for x, y in zip(found, plain(*args), strict=True):
-                np.testing.assert_array_equal(x[item], y)
+            ours, wanted = [x[item] for x in found], plain(*args)
+            if not all(map(functools.partial(np.array_equal, equal_nan=True), ours, wanted)):
+                # JAX 0.10 miscompiles a few of these, and is right one operation at a time.
+                wanted = program(*map(jnp.asarray, args))
+            jax.tree.map(np.testing.assert_array_equal, ours, wanted)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

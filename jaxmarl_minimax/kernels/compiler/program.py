@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
+from jaxmarl_minimax.kernels.batch import SMALL
 from jaxmarl_minimax.kernels.compiler.expansions import EXPANSIONS
 from jaxmarl_minimax.kernels.compiler.machine import Shape, UnsupportedError
 from jaxmarl_minimax.kernels.compiler.scalar_functions import ELEMENTWISE, scalar_functions
@@ -174,7 +175,8 @@ def _while(
     body = _block((params["body_jaxpr"], inputs[split:end] + carry), platform)
     before, within, changing = [], [], set(carry)
     for op in body.ops:
-        if op.blocks or changing.intersection(op.inputs):
+        nowhere_to_keep = platform != "cpu" and op.outputs[0].size > SMALL
+        if op.blocks or nowhere_to_keep or changing.intersection(op.inputs):
             changing.update(op.outputs)
             within.append(op)
         else:
