@@ -17,9 +17,9 @@ test-floors: .venv/installed-dev
 	$(BIN)/uv pip install -q --python .venv/floors --resolution lowest-direct -e . -r pyproject.toml --extra dev
 	.venv/floors/bin/pytest -q -n 2 tests/kernels tests/solvers tests/learners tests/test_cli.py
 
-test-jaxmarl: .venv/installed-dev
-	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/jaxmarl
-	$(BIN)/uv pip install -q --python .venv/jaxmarl -e '.[dev,jaxmarl]'
+test-jaxmarl: .venv/installed
+	$(BIN)/python -m venv .venv/jaxmarl
+	.venv/jaxmarl/bin/pip install -q -e '.[dev,jaxmarl]'
 	.venv/jaxmarl/bin/pytest -q -n 2 -m jaxmarl
 
 lint: .venv/installed-dev

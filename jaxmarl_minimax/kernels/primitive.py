@@ -8,6 +8,7 @@ axis. How to run the batch is decided when the program is compiled and the platf
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, cast
 
 import jax
@@ -16,10 +17,11 @@ from jax import Array
 from jax.core import ShapedArray
 from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.typing import ArrayLike
 
 from jaxmarl_minimax.kernels import cpu, gpu
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
-from jaxmarl_minimax.kernels.tracing import equations, trace, with_type_of, without_key_type
+from jaxmarl_minimax.kernels.tracing import as_plain_arrays, equations, trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Backend = Callable[[Batch], Sequence[Array]]
@@ -42,7 +44,10 @@ def array_kernel(function: Function) -> Function:
 
 
 def native(function: Function, *static_argnames: str) -> Function:
-    """The same function, which a CPU runs as native code if it can. That compiles much sooner."""
+    """The same function, which a CPU runs as native code if it can. That compiles much sooner.
+
+    Python numbers reach it as arrays with a dtype, and no longer weakly typed.
+    """
     signature = inspect.signature(function)
 
     @functools.cache
@@ -58,6 +63,8 @@ def native(function: Function, *static_argnames: str) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs).arguments
         static = {name: given.pop(name) for name in static_argnames if name in given}
+        if not all(isinstance(x, ArrayLike) for x in jax.tree.leaves(given)):
+            return function(**given, **static)
         return specialised(**static)(given)
 
     return cast(Function, call)
@@ -73,18 +80,18 @@ def obstacles(jaxpr: Jaxpr, platform: str) -> list[str]:
 def _decorated(function: Function, *, x64: bool, threads: bool) -> Function:
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        leaves, structure = jax.tree.flatten(jax.tree.map(jnp.asarray, args))
-        results = None
+        arrays, rebuild_args = as_plain_arrays(jax.tree.map(jnp.asarray, args))
+        rebuild_results: Callable[[Sequence[Array]], Any] = list
 
         def on_arrays(*arrays: Array) -> list[Array]:
-            nonlocal results
-            results = function(*jax.tree.unflatten(structure, map(with_type_of, leaves, arrays)))
-            return list(map(without_key_type, jax.tree.leaves(results)))
+            nonlocal rebuild_results
+            results, rebuild_results = as_plain_arrays(function(*rebuild_args(arrays)))
+            return results
 
-        arrays = list(map(without_key_type, leaves))
         program = trace(on_arrays, arrays, x64=x64 or jax.enable_x64.value)
-        outputs = iter(kernel_p.bind(*arrays, program=program, shape=(), threads=threads))
-        return jax.tree.map(lambda like: with_type_of(like, next(outputs)), results)
+        if program.effects and not x64:  # prints and callbacks keep their order in plain JAX
+            return function(*args)
+        return rebuild_results(kernel_p.bind(*arrays, program=program, shape=(), threads=threads))
 
     return cast(Function, jax.jit(call))
 
@@ -126,8 +133,8 @@ def _refuse_gradient(*_: Any, **__: Any) -> None:
 
 def _run(backend: Backend, *args: Array, **params: Any) -> Sequence[Array]:
     batch = Batch(args=args, **params)
-    with jax.enable_x64(True), jax.disable_jit(False):
-        return backend(batch) if batch.size else run_in_lockstep(batch)
+    with _precision(backend, batch.program), jax.disable_jit(False):
+        return backend(batch) if batch.size != 0 else run_in_lockstep(batch)
 
 
 def _lower(backend: Backend, context: Any, *args: Any, **params: Any) -> Any:
@@ -135,10 +142,18 @@ def _lower(backend: Backend, context: Any, *args: Any, **params: Any) -> Any:
     partitioned = getattr(context.module_context.axis_context, "num_devices", 1) > 1
     # What is exported may be run by a process that has not compiled the native code.
     exported = context.module_context.lowering_parameters.for_export and backend is cpu.run
-    run = functools.partial(_run, run_in_lockstep if partitioned or exported else backend, **params)
+    backend = run_in_lockstep if partitioned or exported else backend
     local = context.replace(avals_in=[ShapedArray(x.shape, x.dtype) for x in context.avals_in])
-    with jax.enable_x64(True):
+    with _precision(backend, params["program"]):
+        run = functools.partial(_run, backend, **params)
         return mlir.lower_fun(run, multiple_results=True)(local, *args)
+
+
+def _precision(backend: Backend, program: ClosedJaxpr) -> AbstractContextManager[None]:
+    """64-bit mode, unless plain JAX can do without. It changes the type of a symbolic length."""
+    made: list[Any] = [x.aval for op in equations(program.jaxpr) for x in op.outvars]
+    wide = any(str(getattr(x, "dtype", "")).endswith("64") for x in program.in_avals + made)
+    return jax.enable_x64(True) if wide or backend is not run_in_lockstep else nullcontext()
 
 
 ad.primitive_jvps[kernel_p] = _refuse_gradient

@@ -1,11 +1,13 @@
 """From a function to the program that the backends read."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+
+Tree = TypeVar("Tree")
 
 
 def trace(function: Callable[..., Any], like: Iterable[Any], *, x64: bool = True) -> ClosedJaxpr:
@@ -23,13 +25,17 @@ def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
             yield from equations(inner)
 
 
-def without_key_type(x: Array) -> Array:
-    """A random key enters and leaves a kernel as its data."""
-    return jax.random.key_data(x) if _is_key(x) else x
+def as_plain_arrays(tree: Tree) -> tuple[list[Array], Callable[[Sequence[Array]], Tree]]:
+    """Its leaves, with each random key as its data, and the function that undoes this."""
+    leaves, structure = jax.tree.flatten(tree)
+    generators = [jax.random.key_impl(x) if _is_key(x) else None for x in leaves]
 
+    def rebuild(arrays: Sequence[Array]) -> Tree:
+        pairs = zip(arrays, generators, strict=True)
+        typed = [jax.random.wrap_key_data(x, impl=impl) if impl else x for x, impl in pairs]
+        return jax.tree.unflatten(structure, typed)
 
-def with_type_of(like: Array, x: Array) -> Array:
-    return jax.random.wrap_key_data(x, impl=jax.random.key_impl(like)) if _is_key(like) else x
+    return [jax.random.key_data(x) if _is_key(x) else x for x in leaves], rebuild
 
 
 def _is_key(x: Array) -> bool:

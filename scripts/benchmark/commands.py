@@ -1,4 +1,4 @@
-"""Whole commands, from start to exit, on every core: first with an empty compilation cache, then again."""
+"""Whole commands on every core, first with an empty compilation cache and then again."""
 
 import tempfile
 from pathlib import Path

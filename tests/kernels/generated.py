@@ -59,7 +59,7 @@ class _Writer:
         return self.number().astype(np.int32) * self.rng.choice([1, 1, 5])
 
     def indices(self):
-        return self.array().ravel()[: self.rng.choice([1, 3, 20])].astype(np.int32)
+        return self.array().ravel()[: self.rng.choice([1, 3, 6, 20])].astype(np.int32)
 
     def block(self, shape):
         return jnp.resize(self.array(), tuple(shape))
@@ -100,7 +100,9 @@ class _Writer:
 
     def guarded_write(self):
         x = self.array()
-        return jnp.where(self.number() > 0, *self.rng.sample([x, self.write(self.write(x))], 2))
+        once = self.write(x)
+        versions = [x, once, self.write(once), self.write(x)]
+        return jnp.where(self.number() > 0, *self.rng.sample(versions, 2))
 
     def scatter(self):
         x, indices = self.array(), self.indices()

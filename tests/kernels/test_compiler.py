@@ -163,3 +163,21 @@ def test_tables_may_swap_places():
 def test_a_large_constant_is_read_and_not_compiled_in():
     for table in np.random.default_rng(0).random((2, 100_000)):
         assert natively(lambda i, table=table: jnp.asarray(table)[i], 77_777) == table[77_777]
+
+
+def test_long_float32_sums_do_not_drift():
+    tenths = np.full((200_000, 5), 0.1, np.float32)
+    sums = natively(lambda x: (x.sum(0), x.sum() / 5, x[:, 0].cumsum()[-1]), tenths)
+    np.testing.assert_allclose(np.hstack(sums), 20_000, rtol=1e-6)
+
+
+def test_zero_keeps_its_sign():
+    assert_as_xla(
+        lambda x: (1 / jnp.tanh(x), 1 / jnp.round(x), 1 / lax.sign(x)), np.array([0, -0.0])
+    )
+
+
+@pytest.mark.parametrize("function", [jnp.ones_like, jnp.positive, jnp.negative])
+def test_a_scatter_that_applies_a_function(function):
+    apply = lambda x, i: x.at[i].apply(function)  # noqa: E731
+    np.testing.assert_array_equal(kernel(apply)(np.arange(5.0), 2), apply(jnp.arange(5.0), 2))

@@ -13,6 +13,7 @@ import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
+from jaxmarl_minimax.kernels import native
 from jaxmarl_minimax.kernels.cpu import object_cache
 from jaxmarl_minimax.kernels.cpu.machine import LLVMMachine
 from scripts import own_learners
@@ -30,6 +31,19 @@ class LooksBack(own_learners.ActorCritic):
         new = old.at[step.state, step.action].add(step.reward)
         values = tables["values"].at[step.state].set(old[step.state, new[step.state].argmax()])
         return {"logits": jnp.where(step.reward > 0, new, old), "values": values}
+
+
+@jm.frozen
+class Branches(own_learners.ActorCritic):
+    """Chooses between writes, and reads old tables after a branch and a scatter of many."""
+
+    def update(self, tables, seat, step, clock):
+        logits, values, good = tables["logits"], tables["values"], step.reward > 0
+        here, there = (logits.at[state, step.action] for state in (step.state, step.successor))
+        spread = values.at[step.state + jnp.arange(8, dtype=jnp.int32)].add(step.reward)
+        maybe = jax.lax.cond(good, lambda: spread.at[step.state].add(1), lambda: spread)
+        change = values[step.successor] + spread[step.state]
+        return {"logits": jnp.where(good, here.add(change), there.add(-1)), "values": maybe}
 
 
 @jm.frozen
@@ -72,7 +86,7 @@ def assert_native(text):
         (jm.MinimaxQ(), jm.QLearning(), 8, 0.3),
         (jm.MinimaxQ(), "random", 20, 0),
         (own_learners.DoubleQ(), own_learners.ActorCritic(), 5, 0.3),
-        (own_learners.DoubleQ(), "random", 50, 0),
+        (own_learners.DoubleQ(), Branches(), 50, 0),
         (own_learners.OptimisticMinimaxQ(), LooksBack(), 3, 0),
         *((x(), "random", 6, 0) for x in (own_learners.RegretMatching, own_learners.ExpectedSarsa)),
     ],
@@ -159,3 +173,28 @@ def test_the_pursuit_keeps_its_gradient():
 
     slope = (reward(0.051) - reward(0.049)) / 0.002
     assert jax.grad(reward)(0.05).item() == pytest.approx(slope.item(), rel=0.01)
+
+
+def test_what_cannot_be_native_runs_as_plain_jax(capsys):
+    class Unregistered(jm.Pursuit):
+        pass
+
+    @native
+    def noisy(x):
+        jax.debug.print("seen", ordered=True)
+        return 2 * x
+
+    key = jax.random.key(0)
+    assert jax.jit(noisy)(2.0) == 4
+    jax.effects_barrier()
+    assert capsys.readouterr().out == "seen\n"
+    np.testing.assert_allclose(
+        Unregistered().reset(key).field, jm.Pursuit().reset(key).field, atol=1e-4
+    )
+
+
+def test_the_pursuit_exports_for_any_batch_size():
+    reset = jax.jit(jax.vmap(lambda key: jm.Pursuit().reset(key).pursuers))
+    keys = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 2"), np.uint32)
+    given = jax.random.split(jax.random.PRNGKey(0), 3)
+    np.testing.assert_allclose(jax.export.export(reset)(keys).call(given), reset(given), atol=1e-6)

@@ -11,7 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 from jax.scipy.special import ndtri
 
 from jaxmarl_minimax.kernels.batch import Batch, run_in_turn
@@ -25,6 +25,7 @@ Results = Sequence[ShapeDtypeStruct]
 Combine = Callable[[Array, Array], Array]
 
 _LONGEST_UNROLLED_SCAN = 64
+_MOST_UNROLLED_WRITES = 4
 _LONGEST_SORT = 2048  # it takes quadratic time
 
 
@@ -85,7 +86,9 @@ def _batched_while(
 def _cumulative(combine: Combine, _: Results, x: Array, *, axis: int, reverse: bool) -> Array:
     x = jnp.moveaxis(jnp.flip(x, axis) if reverse else x, axis, 0)
     if len(x) > _LONGEST_UNROLLED_SCAN:
-        x = _loop(len(x) - 1, lambda i, x: write(x, combine(read(x, i), read(x, i + 1)), i + 1), x)
+        wide = x.astype(np.float64) if x.dtype == np.float32 else x  # or rounding would build up
+        step = lambda i, x: write(x, combine(read(x, i), read(x, i + 1)), i + 1)  # noqa: E731
+        x = _loop(len(x) - 1, step, wide).astype(x.dtype)
     else:  # Hillis and Steele's scan, which takes few steps of whole vectors
         for shift in 2 ** np.arange(max(len(x) - 1, 0).bit_length()):
             earlier = jnp.concatenate([x[:shift], x[:-shift]])
@@ -131,12 +134,12 @@ def _scatter(
     *,
     dimension_numbers: lax.ScatterDimensionNumbers,
     mode: lax.GatherScatterMode,
-    update_jaxpr: object,
+    update_jaxpr: Jaxpr | None,
     **__: object,
 ) -> Array:
     """One window after another."""
     axes, batch = dimension_numbers, indices.shape[:-1]
-    if combine is _replace and update_jaxpr is not None and update_jaxpr.eqns:  # type: ignore[attr-defined]
+    if combine is _replace and update_jaxpr and update_jaxpr.outvars != update_jaxpr.invars[1:]:
         raise UnsupportedError("scatter with a function")
     updates = jnp.moveaxis(updates, axes.update_window_dims, range(len(batch), updates.ndim))
     window = lax.expand_dims(
@@ -161,8 +164,8 @@ def _scatter(
 
     if not updates.size:
         return table
-    if math.prod(batch) == 1:
-        return update([0] * len(batch), table)
+    if math.prod(batch) <= _MOST_UNROLLED_WRITES:
+        return functools.reduce(lambda x, place: update(place, x), np.ndindex(batch), table)
     return _loop(math.prod(batch), lambda i, x: update(jnp.unravel_index(i, batch), x), table)
 
 
@@ -261,6 +264,7 @@ EXPANSIONS: dict[str, Callable[..., Array | Sequence[Array]]] = {
     "empty": lambda results, **_: jnp.zeros(results[0].shape, results[0].dtype),
     "erf_inv": _erf_inv,
     "kernel": _kernel,
+    "long sum": lambda _, x, axes, **__: x.sum(axes, np.float64).astype(x.dtype),
     "platform_index": lambda _, **__: jnp.int32(0),  # the `cond` that reads it is resolved
     "scan": _scan,
     "scatter": functools.partial(_scatter, _replace),

@@ -50,17 +50,39 @@ def plan(block: Block) -> Plan:
 
     for variable in block.outputs:
         demand[variable] += variable.size
-    for op in reversed(block.ops):
+    for op in reversed(_reads_first(block.ops)):
         if op.name not in RULES and op.name not in ("cond", "while"):
             raise UnsupportedError(op.name)
         homes = {i: j for i, j in _homes(op).items() if op.inputs[j] not in demand}
-        written = range(len(op.outputs)) if op.name == "while" else homes.values()
-        owned = {i: Var(x.shape, x.dtype) for i in written if (x := op.inputs[i]).size > SMALL}
+        owned = {i: Var(op.inputs[i].shape, op.inputs[i].dtype) for i in _written(op, homes)}
         inputs = [owned.get(i, x) for i, x in enumerate(op.inputs)]
         add(dataclasses.replace(op, inputs=inputs), list(map(plan, op.blocks)), homes)
         for i, variable in owned.items():
             add(Op("own", [op.inputs[i]], [variable], {}), [], {})
     return Plan(block.inputs, steps[::-1], block.outputs, dict(demand))
+
+
+def _written(op: Op, homes: Mapping[int, int]) -> list[int]:
+    """Which of its inputs a loop or a branch may overwrite."""
+    inputs = range(len(op.outputs)) if op.name == "while" else homes.values()
+    return [i for i in inputs if op.inputs[i].size > SMALL]
+
+
+def _reads_first(ops: list[Op]) -> list[Op]:
+    """A loop or branch that writes to a table waits for the other readers, to save a copy."""
+    ops = list(ops)
+    for op in [x for x in ops if x.blocks]:
+        tables, start = {op.inputs[i] for i in _written(op, _homes(op))}, ops.index(op)
+        end = max((i for i, x in enumerate(ops) if tables.intersection(x.inputs)), default=start)
+        sooner, later, waiting = [], [op], set(op.outputs)
+        for other in ops[start + 1 : end + 1]:
+            if waiting.intersection(other.inputs):
+                waiting.update(other.outputs)
+                later.append(other)
+            else:
+                sooner.append(other)
+        ops[start : end + 1] = sooner + later
+    return ops
 
 
 def _demands(op: Op, plans: list[Plan], demand: Mapping[Var, float]) -> list[float]:

@@ -17,6 +17,7 @@ from jaxmarl_minimax.kernels.compiler.scalar_functions import ELEMENTWISE, scala
 from jaxmarl_minimax.kernels.compiler.threefry import KEY_DTYPE, wrap
 from jaxmarl_minimax.kernels.tracing import trace
 
+_LONGEST_FLOAT32_SUM = 256  # terms are added in turn, so rounding builds up
 # By the parameter that holds what is called.
 _CALLS = {
     "closed_call": "call_jaxpr",
@@ -128,6 +129,10 @@ def _name_of(equation: JaxprEqn) -> str:
         return "uneven pad"
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
         return "batched while"
+    if name == "reduce_sum":
+        terms: Any = equation.invars[0].aval
+        count = math.prod(terms.shape[axis] for axis in params["axes"])
+        return "long sum" if terms.dtype == np.float32 and count > _LONGEST_FLOAT32_SUM else name
     return name
 
 

@@ -23,7 +23,14 @@ from jaxmarl_minimax.kernels.compiler.machine import (
 )
 from jaxmarl_minimax.kernels.compiler.planning import Plan, Step, plan
 from jaxmarl_minimax.kernels.compiler.program import Var, flatten
-from jaxmarl_minimax.kernels.compiler.rules import COMBINERS, RULES, VIEWS, differ_by_unit_axes
+from jaxmarl_minimax.kernels.compiler.rules import (
+    COMBINERS,
+    RULES,
+    VIEWS,
+    differ_by_unit_axes,
+    transposed,
+    with_unit_axes,
+)
 from jaxmarl_minimax.kernels.compiler.storage import Storage
 from jaxmarl_minimax.kernels.compiler.tensors import (
     Formula,
@@ -84,15 +91,7 @@ def _apply(step: Step, storage: Storage, operands: list[Tensor]) -> Sequence[Ten
     if not any(x.size for x in op.outputs):
         return [Formula.filled(machine, x.shape, x.dtype.type(0)) for x in op.outputs]
     if op.name == "reshape":
-        (x,), shape = operands, op.outputs[0].shape
-        if (order := op.params["dimensions"]) is not None:
-            x = x.view(
-                tuple(x.shape[i] for i in order),
-                lambda index: [index[order.index(i)] for i in range(len(order))],
-            )
-        if isinstance(x, Stored) or not differ_by_unit_axes(x.shape, shape):
-            return [_reshaped(x if isinstance(x, Stored) else storage.copy(x), shape)]
-        operands = [x]
+        return [_reshaped(operands[0], op.params["dimensions"], op.outputs[0].shape, storage)]
     results = RULES[op.name](machine, op, *operands)
     return results if isinstance(results, list) else [results]
 
@@ -100,16 +99,9 @@ def _apply(step: Step, storage: Storage, operands: list[Tensor]) -> Sequence[Ten
 def _settled(name: str, variable: Var, demand: float, storage: Storage) -> Tensor:
     """An operation's result, in the form in which it waits for its readers."""
     tensor = storage.live[variable]
-    base = unpatched(tensor)
-    is_table = isinstance(base, Stored) and (base.memory.writable or not tensor.fits_registers)
     if name == "own":
-        stored = storage.in_place(variable) if is_table or not tensor.fits_registers else None
-        return stored or (
-            tensor
-            if tensor.fits_registers and not isinstance(tensor, Stored)
-            else storage.copy(tensor)
-        )
-    if isinstance(tensor, Patched) and is_table and tensor.cost < _COSTLIEST_FORMULA:
+        return _owned(variable, storage)
+    if isinstance(tensor, Patched) and _is_table(tensor) and tensor.cost < _COSTLIEST_FORMULA:
         tensor = storage.live[variable] = _with_patches_computed(tensor)
         return storage.in_place(variable) or tensor
     if isinstance(tensor, Stored) or (name in VIEWS and tensor.size > 1):
@@ -126,6 +118,20 @@ def _settled(name: str, variable: Var, demand: float, storage: Storage) -> Tenso
     return tensor
 
 
+def _owned(variable: Var, storage: Storage) -> Tensor:
+    """In memory that a loop or a branch may overwrite; or if it is small, anywhere but memory."""
+    tensor = storage.live[variable]
+    if _is_table(tensor) or not tensor.fits_registers:
+        return storage.in_place(variable) or storage.copy(tensor)
+    return tensor.in_registers() if isinstance(tensor, Stored) else tensor
+
+
+def _is_table(tensor: Tensor) -> bool:
+    """Whether it stays in memory as it is written to."""
+    base = unpatched(tensor)
+    return isinstance(base, Stored) and (base.memory.writable or not base.fits_registers)
+
+
 def _with_patches_computed(tensor: Tensor) -> Tensor:
     if not isinstance(tensor, Patched):
         return tensor
@@ -133,8 +139,12 @@ def _with_patches_computed(tensor: Tensor) -> Tensor:
     return Patched(_with_patches_computed(tensor.base), patch, tensor.starts)
 
 
-def _reshaped(x: Tensor, shape: Shape) -> Tensor:
-    machine = x.machine
+def _reshaped(x: Tensor, order: Sequence[int] | None, shape: Shape, storage: Storage) -> Tensor:
+    machine, x = x.machine, x if order is None else transposed(x, order)
+    if not isinstance(x, Stored):
+        if differ_by_unit_axes(x.shape, shape):
+            return with_unit_axes(x, shape)
+        x = storage.copy(x)
     if isinstance(x, Stored):
         return Stored(machine, shape, x.memory)
     elements = (x.at(index) for index in itertools.product(*map(range, x.shape)))

@@ -25,6 +25,7 @@ from jaxmarl_minimax.kernels.compiler.tensors import (
     Stored,
     Tensor,
     repeated,
+    unpatched,
 )
 from jaxmarl_minimax.kernels.compiler.tiles import (
     in_pairs,
@@ -69,23 +70,21 @@ def _on_values(machine: Machine, op: Op, values: list[Value]) -> list[Value]:
 
 
 def _select(machine: Machine, op: Op, which: Tensor, *cases: Tensor) -> list[Tensor]:
-    """A choice between a table and the same table with some writes is made of the writes alone."""
+    """A choice between two sets of writes to one table is made of the writes alone."""
+    choose, table = functools.partial(machine.apply, op.name), unpatched(cases[0])
+    uniform = which.size == 1 and len(cases) == 2 and table.shape == op.outputs[0].shape
+    if not uniform or table is not unpatched(cases[1]):
+        return _elementwise(machine, op, which, *cases)
 
-    def guarded(old: Tensor, new: Tensor, order: int) -> Tensor | None:
-        if new is old:
-            return old
-        if not isinstance(new, Patched) or (base := guarded(old, new.base, order)) is None:
-            return None
-        either = [base.window(new.starts, new.patch.shape), new.patch][::order]
-        choose = functools.partial(machine.apply, op.name)
-        return Patched(
-            base, Elementwise(new.patch.shape, new.dtype, choose, [which, *either]), new.starts
-        )
+    def guarded(case: Tensor, onto: Tensor, order: int) -> Tensor:
+        if not isinstance(case, Patched):
+            return onto
+        base = guarded(case.base, onto, order)
+        either = [base.window(case.starts, case.patch.shape), case.patch][::order]
+        patch = Elementwise(case.patch.shape, case.dtype, choose, [which, *either])
+        return Patched(base, patch, case.starts)
 
-    uniform = which.size == 1 and [x.shape for x in cases] == [op.outputs[0].shape] * 2
-    if uniform and (table := guarded(cases[0], cases[1], 1) or guarded(cases[1], cases[0], -1)):
-        return [table]
-    return _elementwise(machine, op, which, *cases)
+    return [guarded(cases[1], guarded(cases[0], table, -1), 1)]
 
 
 def _reduce(machine: Machine, op: Op, x: Tensor) -> Tensor:
@@ -137,9 +136,9 @@ def _broadcast_in_dim(machine: Machine, op: Op, x: Tensor) -> Tensor:
     return x.view(op.outputs[0].shape, lambda i: repeated(x.shape, [i[axis] for axis in axes]))
 
 
-def _transpose(machine: Machine, op: Op, x: Tensor) -> Tensor:
-    sources = np.argsort(op.params["permutation"])
-    return x.view(op.outputs[0].shape, lambda index: [index[axis] for axis in sources])
+def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
+    sources = np.argsort(order)
+    return x.view(tuple(x.shape[axis] for axis in order), lambda i: [i[axis] for axis in sources])
 
 
 def _reverse(machine: Machine, op: Op, x: Tensor) -> Tensor:
@@ -278,7 +277,7 @@ VIEWS: dict[str, Rule] = {
     "slice": _slice,
     "split": _split,
     "squeeze": lambda _, op, x: with_unit_axes(x, op.outputs[0].shape),
-    "transpose": _transpose,
+    "transpose": lambda _, op, x: transposed(x, op.params["permutation"]),
     "unstack": _split,
 }
 

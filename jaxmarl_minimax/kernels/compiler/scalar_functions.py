@@ -74,7 +74,7 @@ def _log1p(x: Array, **_: object) -> Array:
 
 def _tanh(x: Array, **_: object) -> Array:
     drop = jnp.expm1(-2 * jnp.abs(x))
-    return jnp.where(x < 0, drop, -drop) / (2 + drop)
+    return _signed_as(x, drop / (2 + drop))
 
 
 def _polynomial(x: Array, coefficients: Sequence[Array | float]) -> Array:
@@ -83,6 +83,10 @@ def _polynomial(x: Array, coefficients: Sequence[Array | float]) -> Array:
         pairs = [a + b * x for a, b in zip(coefficients[::2], coefficients[1::2], strict=False)]
         coefficients, x = [*pairs, *coefficients[2 * len(pairs) :]], x * x
     return jnp.asarray(coefficients[0])
+
+
+def _signed_as(x: Array, size: Array) -> Array:
+    return jnp.where(_bits(x) < 0, -jnp.abs(size), jnp.abs(size))
 
 
 def _bits(x: Array) -> Array:
@@ -119,7 +123,7 @@ def _round(x: Array, *, rounding_method: lax.RoundingMethod) -> Array:
     rounded = jnp.where(
         (size - below > 0.5) | ((size - below == 0.5) & tie_goes_up), below + 1, below
     )
-    return jnp.where(x < 0, -rounded, rounded)
+    return _signed_as(x, rounded)
 
 
 def _threefry(k0: Array, k1: Array, x0: Array, x1: Array) -> tuple[Array, Array]:

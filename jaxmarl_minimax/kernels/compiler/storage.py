@@ -10,15 +10,18 @@ from jaxmarl_minimax.kernels.compiler.tensors import Patched, Stored, Tensor, un
 class Storage:
     """The variables of one block that are still needed.
 
+    Scratch memory is free unless one of them reads it, or it is `frozen`, or it is `reserved`.
+
     Attributes:
-        scratch: All that the kernel has allocated. What nothing reads any more is used again.
+        scratch: All that the kernel has allocated.
         frozen: The memory that enclosing blocks still read.
+        reserved: What the operation in hand reads, or has just been given.
     """
 
     def __init__(self, machine: Machine, scratch: list[Memory], frozen: set[Memory]) -> None:
         self.machine, self.scratch, self.frozen = machine, scratch, frozen
         self.live: dict[Var, Tensor] = {}
-        self.reserved: set[Memory] = set()  # by the operation in hand
+        self.reserved: set[Memory] = set()
 
     def within(self, also_read: Iterable[Tensor] = ()) -> "Storage":
         """For a block that runs at this point."""
