@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
+from jax.stages import Compiled, Traced
 
 from jaxmarl_minimax.kernels import obstacles
 from jaxmarl_minimax.learners.schedules import Clock
@@ -18,6 +19,7 @@ from jaxmarl_minimax.sweeps.job import Job
 from jaxmarl_minimax.sweeps.plan import Plan
 
 BY_ROW = jax.P("rows")
+Method = Callable[..., Any]
 
 
 class Programs(NamedTuple):
@@ -26,12 +28,12 @@ class Programs(NamedTuple):
     keeps training off the fast path.
     """
 
+    obstacles: list[str]
     prepare: Callable[..., Any]
     init: Callable[..., Any]
     advance: Callable[..., Any]
     evaluate: Callable[..., Any]
     policies: Callable[..., Any]
-    obstacles: list[str]
 
 
 def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Programs:
@@ -43,19 +45,25 @@ def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Pr
     # Hosts compile on their own, so none may wait for another to share in the tuning.
     options = {"xla_gpu_shard_autotuning": False} if jax.process_count() > 1 else None
 
-    futures = {}
-    for name, method, together, items, rest in [
-        ("init", _init, plan.rows, seeds, ()),
-        ("advance", _advance, plan.rows, runs, (Clock(step, step), step)),
-        ("evaluate", _evaluate, plan.together, runs, ()),
-        ("policies", _policies, plan.rows, runs, ()),
-    ]:
-        traced = _mapped(method, together, mesh).trace(*rows, items, rest)
-        futures[name] = pool.submit(traced.lower().compile, options)
-        if name == "advance":
-            slow = obstacles(traced.jaxpr.jaxpr, mesh.devices.flat[0].platform)
-    futures["prepare"] = pool.submit(group.preparation.lower().compile, options)
-    return Programs(**{name: future.result() for name, future in futures.items()}, obstacles=slow)
+    def traced(method: Method, together: int, *args: Any, squeeze: bool = True) -> Traced:
+        return _mapped(method, together, mesh, squeeze).trace(*rows, *args)
+
+    def compiled(program: Traced) -> Future[Compiled]:
+        return pool.submit(program.lower().compile, options)
+
+    init = compiled(traced(_init, plan.rows, seeds, ()))
+    # Squeezing costs a copy of the run at each call. Only a loop that XLA runs is worth that.
+    args = runs, (Clock(step, step), step)
+    training = traced(_advance, plan.rows, *args, squeeze=plan.batch_size == 1)
+    if not any(x.primitive.name == "while" for x in training.jaxpr.eqns):
+        training = traced(_advance, plan.rows, *args, squeeze=False)
+    advance = compiled(training)
+    evaluate = compiled(traced(_evaluate, plan.together, runs, ()))
+    policies = compiled(traced(_policies, plan.rows, runs, ()))
+    programs = (
+        x.result() for x in (compiled(group.preparation), init, advance, evaluate, policies)
+    )
+    return Programs(obstacles(training.jaxpr.jaxpr, mesh.devices.flat[0].platform), *programs)
 
 
 def _init(job: Job, context: Any, seed: Array) -> Any:
@@ -74,25 +82,25 @@ def _policies(job: Job, context: Any, run: Any) -> dict[str, Array]:
     return job.policies(run)
 
 
-def _each(function: Callable[[Any], Any], items: Any) -> Any:
-    """`vmap`, which for a single item would only take time to trace."""
-    if len(jax.tree.leaves(items)[0]) > 1:
+def _each(function: Callable[[Any], Any], items: Any, squeeze: bool) -> Any:
+    """`vmap`. With `squeeze`, a single item goes without it, which is quicker to compile."""
+    if not squeeze or len(jax.tree.leaves(items)[0]) > 1:
         return jax.vmap(function)(items)
     result = function(jax.tree.map(lambda x: x[0], items))
     return jax.tree.map(lambda x: jnp.expand_dims(x, 0), result)
 
 
 @functools.cache  # so that JAX finds what an earlier sweep compiled
-def _mapped(method: Callable[..., Any], together: int, mesh: Mesh) -> Any:
+def _mapped(method: Method, together: int, mesh: Mesh, squeeze: bool) -> Any:
     """`method` for every seed of every row, with `together` rows at a time on each device."""
 
     def program(shared: Shared, varied: list[Any], items: Any, rest: tuple[Any, ...]) -> Any:
         def on_row(row: tuple[list[Any], Any]) -> Any:
             job, context = shared.join(row[0])
-            return _each(lambda item: method(job, context, item, *rest), row[1])
+            return _each(lambda item: method(job, context, item, *rest), row[1], squeeze)
 
         if together == len(jax.tree.leaves(items)[0]):
-            return _each(on_row, (varied, items))
+            return _each(on_row, (varied, items), squeeze)
         return lax.map(on_row, (varied, items), batch_size=together)
 
     program.__name__ = method.__name__

@@ -48,7 +48,7 @@ def by_pulp(payoff):
     problem += pulp.lpSum(odds) == 1
     for column in payoff.T.tolist():
         problem += pulp.lpDot(column, odds) >= value
-    problem.solve(pulp.PULP_CBC_CMD(msg=False))
+    problem.solve(pulp.HiGHS(msg=False))
     return value.value(), [x.value() for x in odds]
 
 

@@ -31,7 +31,10 @@ def measure(args):
         for seeds, steps in on_gpu if args.gpu else on_cpu:
             result = jm.sweep(experiment, seeds, steps, progress=False)
             errors = result.metrics.value_error.mean("seed", skipna=False).values
-            assert errors[-1] <= errors[0] + 1e-6, f"{name} did not learn"
+            too_short = steps < experiment.env.reward[..., 0].size  # to try each pair of actions
+            assert errors[-1] <= (np.inf if too_short else errors[0] + 1e-6), (
+                f"{name} did not learn"
+            )
             timings = result.timings
             yield {
                 "game": name,

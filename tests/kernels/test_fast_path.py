@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -16,6 +17,9 @@ from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import native
 from jaxmarl_minimax.kernels.cpu import object_cache
 from jaxmarl_minimax.kernels.cpu.machine import LLVMMachine
+from jaxmarl_minimax.sweeps.group import group_jobs
+from jaxmarl_minimax.sweeps.plan import Plan
+from jaxmarl_minimax.sweeps.programs import compile_programs
 from scripts import own_learners
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
@@ -198,3 +202,14 @@ def test_the_pursuit_exports_for_any_batch_size():
     keys = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 2"), np.uint32)
     given = jax.random.split(jax.random.PRNGKey(0), 3)
     np.testing.assert_allclose(jax.export.export(reset)(keys).call(given), reset(given), atol=1e-6)
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_sweep_copies_no_table_from_call_to_call(seeds):
+    (group,) = group_jobs([jm.Experiment(random_game(0, STATES, 2, 2), opponent="random")])
+    mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")[:1]), ("rows",))
+    with ThreadPoolExecutor() as pool:
+        programs = compile_programs(group, Plan(1, seeds, seeds, 1, 1), mesh, pool)
+    assert_native(programs.advance.as_text())
+    for program in (programs.advance, programs.evaluate):
+        assert not re.search(rf"s32\[[\d,]*{STATES},2,2\]\S* (copy|fusion)\(", program.as_text())
