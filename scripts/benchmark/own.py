@@ -16,7 +16,7 @@ ROUNDS = 3
 
 
 def measure(args):
-    games = {states: jm.make("random", states=states) for states in (100, 10_000)}
+    games = {states: jm.make("random", states=states, rows=5, cols=5) for states in (100, 10_000)}
     for own, ours in PEERS.items():
         row = {"learner": own.__name__, "beside": ours.__name__}
         for states, game in games.items():
@@ -27,7 +27,7 @@ def measure(args):
 
 
 def _rate(game, learner, args):
-    seeds = 1024 if args.gpu else 4
+    seeds = 1024 if args.gpu else 8
     result = jm.sweep(jm.Experiment(game, learner), seeds, 10**6, points=1, progress=False)
     assert result.finite.all(), f"{learner} diverged"
     return result.timings.updates_per_second

@@ -22,6 +22,7 @@ from jaxmarl_minimax.kernels.compiler.tensors import (
     Elementwise,
     Formula,
     Patched,
+    Registers,
     Stored,
     Tensor,
     repeated,
@@ -31,10 +32,12 @@ from jaxmarl_minimax.kernels.compiler.tiles import (
     in_pairs,
     lane_axis,
     reduce_tiles,
+    tile_width,
 )
 
 Rule = Callable[..., Tensor | list[Tensor]]  # of the machine, the operation and its operands
 
+_LONG_FUNCTION = 20  # operations
 _REDUCTION_COST = 7  # about how many more times the operand's code is written
 
 COMBINERS = {
@@ -55,6 +58,19 @@ def _elementwise(machine: Machine, op: Op, *operands: Tensor) -> list[Tensor]:
     return [
         Elementwise(x.shape, x.dtype, functools.partial(result, i), operands)
         for i, x in enumerate(op.outputs)
+    ]
+
+
+def _map(machine: Machine, op: Op, *operands: Tensor) -> list[Tensor]:
+    """A long function, such as `exp`, is worth gathering a few scalars into a vector for."""
+    shape, is_long = op.outputs[0].shape, len(op.params["body"].ops) >= _LONG_FUNCTION
+    if not (is_long and tile_width(machine, shape) == 1 < op.outputs[0].size <= machine.most_lanes):
+        return _elementwise(machine, op, *operands)
+    indices = list(np.ndindex(shape))
+    vectors = [machine.pack([x.at(repeated(x.shape, i)) for i in indices]) for x in operands]
+    return [
+        Registers(machine, shape, x.dtype, [machine.extract(x, i) for i in range(len(indices))])
+        for x in _on_values(machine, op, vectors)
     ]
 
 
@@ -283,12 +299,13 @@ VIEWS: dict[str, Rule] = {
 
 RULES: dict[str, Rule] = {
     **VIEWS,
-    **dict.fromkeys([*ELEMENTWISE, "map"], _elementwise),
+    **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(COMBINERS, _reduce),
     "concatenate": _concatenate,
     "dynamic_update_slice": _dynamic_update_slice,
     "gather": _gather,
     "iota": _iota,
+    "map": _map,
     "pad": _pad,
     "prefetch": _prefetch,
     "select_n": _select,
