@@ -20,6 +20,7 @@ from jaxmarl_minimax.solvers.shapley import GameSolution, solve_game
 Side = Literal["row", "col"]
 
 _SWEEP_PAIRS = 4  # evaluations of each greedy reply, at 1/B of the cost of choosing it
+_LEAST_ALIGNMENT = 0.999  # the squared cosine between two changes that are worth extrapolating
 _EXTRAPOLATED = 64  # iterations. Later ones are plain, and so are sure to converge
 
 
@@ -204,6 +205,10 @@ def _swept(chosen: Backup, values: Values, most_ratio: Float[Array, ""]) -> Valu
         return values, values - loop[0], loop[1]
 
     values, change, earlier = lax.fori_loop(0, _SWEEP_PAIRS, sweep, (values, values, values))
-    ratio = (change * earlier).sum() / (earlier * earlier).sum()
-    ratio = jnp.where(ratio > 0, jnp.minimum(ratio, most_ratio), 0)
+    overlap, (size, earlier_size) = (
+        (change * earlier).sum(),
+        ((x * x).sum() for x in (change, earlier)),
+    )
+    one_mode = (overlap > 0) & (overlap**2 >= _LEAST_ALIGNMENT * size * earlier_size)
+    ratio = jnp.where(one_mode, jnp.minimum(overlap / earlier_size, most_ratio), 0)
     return values + change * (ratio / (1 - ratio))
