@@ -13,11 +13,11 @@ from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.core import ShapedArray
 from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
 from jax.interpreters import ad, batching, mlir
-from jax.typing import ArrayLike
 
 from jaxmarl_minimax.kernels import cpu, gpu
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
@@ -25,6 +25,8 @@ from jaxmarl_minimax.kernels.tracing import as_plain_arrays, equations, trace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Backend = Callable[[Batch], Sequence[Array]]
+
+_NUMERIC = Array, np.ndarray, np.generic, int, float
 
 kernel_p = Primitive("kernel")
 kernel_p.multiple_results = True
@@ -63,7 +65,7 @@ def native(function: Function, *static_argnames: str) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs).arguments
         static = {name: given.pop(name) for name in static_argnames if name in given}
-        if not all(isinstance(x, ArrayLike) for x in jax.tree.leaves(given)):
+        if not all(isinstance(x, _NUMERIC) for x in jax.tree.leaves(given)):
             return function(**given, **static)
         return specialised(**static)(given)
 
