@@ -122,7 +122,8 @@ def soccer(rows: int = 4, cols: int = 5, discount: Any = 0.9) -> MarkovGame:
         )
 
     def number(a: ArrayLike, b: ArrayLike, holder: ArrayLike) -> Int[np.ndarray, "..."]:
-        return np.asarray((a * (cells - 1) + b - np.greater(b, a)) * 2 + holder)
+        a, b = np.asarray(a), np.asarray(b)
+        return np.asarray((a * (cells - 1) + b - (b > a)) * 2 + holder)
 
     states = State(*(x.astype(np.int32) for x in positions(cells)))
     spread = State(*(x[:, None, None] for x in states))

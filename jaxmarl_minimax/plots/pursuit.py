@@ -96,7 +96,7 @@ class _Scene:
         axes.set_axis_off()
 
     def show(self, step: int) -> None:
-        step = min(step, self.last)
+        step = min(step, int(self.last))
         recent = self.places[max(step - _TRAIL, 0) : step + 1]
         pieces = np.stack([recent[:-1], recent[1:]], 2)  # [age, body, end, 2]
         colours = np.tile(_colours(recent.shape[1]), (len(pieces), 1, 1))

@@ -153,7 +153,7 @@ def _broadcast_in_dim(machine: Machine, op: Op, x: Tensor) -> Tensor:
 
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
-    sources = np.argsort(order)
+    sources = np.argsort(order).tolist()
     return x.view(tuple(x.shape[axis] for axis in order), lambda i: [i[axis] for axis in sources])
 
 
