@@ -21,12 +21,6 @@ ENVS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _allow_rank_promotion():
-    with jax.numpy_rank_promotion("allow"):  # which JaxMARL relies on
-        yield
-
-
 @pytest.mark.parametrize("name", ENVS)
 def test_pettingzoos_own_tests_pass(name):
     tests = require("pettingzoo.test", "pettingzoo")

@@ -21,6 +21,12 @@ ENVS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _allow_rank_promotion():
+    with jax.numpy_rank_promotion("allow"):  # which JaxMARL relies on
+        yield
+
+
 @pytest.mark.parametrize("name", ENVS)
 def test_jaxmarls_log_wrapper_runs_under_jit_and_vmap(name):
     inner = jm.to_jaxmarl(ENVS[name]())
