@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import functools
+from collections.abc import Mapping
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -12,30 +14,38 @@ from jaxtyping import Bool, Float
 T = TypeVar("T")
 Number = float | Float[Array, ""]  # a setting, which is an array once it is traced
 
+_ASIDE = "jaxmarl_minimax.aside"  # qualified, so that no key of the user's can hide a field
 
-def static(**options: Any) -> Any:
+
+def static(*, metadata: Mapping[Any, Any] | None = None, **options: Any) -> Any:
     """Mark a field as part of the compiled program, such as a size, rather than as a leaf."""
-    return dataclasses.field(metadata={"static": True}, **options)
+    return dataclasses.field(metadata={**(metadata or {}), "static": True}, **options)
 
 
-def aside(**options: Any) -> Any:
+def aside(*, metadata: Mapping[Any, Any] | None = None, **options: Any) -> Any:
     """Mark a field that JAX never sees, such as names. It is None in whatever JAX rebuilds."""
-    return dataclasses.field(default=None, metadata={"aside": True}, **options)
+    return dataclasses.field(default=None, metadata={**(metadata or {}), _ASIDE: True}, **options)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, aside, dataclasses.field))
 def frozen(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass and a pytree.
 
+    Every field is a leaf unless it is static: made by `static`, or marked as JAX and Flax mark
+    theirs, with `static=True` or `pytree_node=False` in its metadata.
+
     JAX rebuilds pytrees around batched arrays and placeholders, so rebuilding skips `__init__`.
     That leaves `__post_init__` free to check and convert what the user passed.
     """
     cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-    statics = [field.name for field in fields if field.metadata.get("static")]
-    leaves = [field.name for field in fields if not field.metadata]
+    names = {field.name for field in fields}
+    statics = [x.name for x in fields if _is_static(x) and not is_aside(x)]
+    leaves = [x.name for x in fields if not _is_static(x) and not is_aside(x)]
 
     def flatten(record: T) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+        for name in vars(record).keys() - names:
+            _check_not_shadowing(record, name)
         children = [(jax.tree_util.GetAttrKey(name), getattr(record, name)) for name in leaves]
         return children, tuple(getattr(record, name) for name in statics)
 
@@ -48,9 +58,29 @@ def frozen(cls: type[T]) -> type[T]:
     return cls
 
 
+def is_aside(field: dataclasses.Field[Any]) -> bool:
+    return _ASIDE in field.metadata
+
+
+def _is_static(field: dataclasses.Field[Any]) -> bool:
+    return bool(field.metadata.get("static")) or not field.metadata.get("pytree_node", True)
+
+
+def _check_not_shadowing(record: object, name: str) -> None:
+    """Only fields are rebuilt, so any other attribute would go back to its class's value."""
+    cls, value = type(record), getattr(record, name)
+    fallback = getattr(cls, name, value)
+    if fallback is not value and not isinstance(fallback, functools.cached_property):
+        raise ValueError(
+            f"{cls.__name__}.{name} is set on an instance but is not a field, so it would be lost"
+            " under jit: annotate it, with dataclasses.field(init=False) or static(init=False)"
+        )
+
+
 def assign(record: object, **values: Any) -> None:
     """Set fields of a frozen record while it is being built."""
-    vars(record).update(values)
+    for name, value in values.items():
+        object.__setattr__(record, name, value)  # a base class may keep its fields in slots
 
 
 def unchecked(record: T, **changes: Any) -> T:
@@ -68,7 +98,13 @@ def fields_of(record: Any) -> list[dataclasses.Field[Any]]:
     """The fields that are settings: neither `aside` nor a Flax module's place in its parent."""
     skipped = ("parent", "name") if hasattr(record, "lazy_init") else ()
     fields = dataclasses.fields(record)
-    return [x for x in fields if x.name not in skipped and not x.metadata.get("aside")]
+    return [x for x in fields if x.name not in skipped and not is_aside(x)]
+
+
+def recipe_of(value: object) -> Any:
+    """How a catalogue game was made, or None. A user's field of that name is a plain setting."""
+    field = getattr(value, "__dataclass_fields__", {}).get("recipe")
+    return getattr(value, field.name) if field and is_aside(field) else None
 
 
 def as_pytree(function: Any) -> Any:

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxmarl_minimax.fingerprint import digest, fingerprint
-from jaxmarl_minimax.pytree import fields_of, is_record
+from jaxmarl_minimax.pytree import fields_of, is_record, recipe_of
 from jaxmarl_minimax.sweeps.settings import spell
 
 ROOT = "experiment"
@@ -50,8 +50,10 @@ class Description:
         """The paths of the settings that differ. Equal games are equal whatever their recipes."""
         paths = differences(self.sweep, other.sweep)
         for mine, theirs in zip(self.varied, other.varied, strict=False):
-            paths += differences(self.shared | mine, other.shared | theirs)
-        return [path for path in dict.fromkeys(paths) if "recipe" not in path.split(".")]
+            paths += differences(
+                *map(_without_recipes, (self.shared | mine, other.shared | theirs))
+            )
+        return list(dict.fromkeys(paths))
 
 
 def describe(settings: Any, path: str = "") -> Entries:
@@ -70,6 +72,11 @@ def join(path: str, name: Any) -> str:
     return f"{path}.{name}" if path else str(name)
 
 
+def _without_recipes(entries: Entries) -> Entries:
+    recipes = tuple(f"{path}." for path, entry in entries.items() if entry == {"class": "Recipe"})
+    return {path: x for path, x in entries.items() if not f"{path}.".startswith(recipes)}
+
+
 class _Describer:
     """It digests each array and function once, however many grid points share it."""
 
@@ -82,7 +89,7 @@ class _Describer:
         if is_record(value):
             entries[path or ROOT] = self._once(type(value))
             parts = {field.name: getattr(value, field.name) for field in fields_of(value)}
-            parts |= {"recipe": value.recipe} if getattr(value, "recipe", None) else {}
+            parts |= {"recipe": recipe} if (recipe := recipe_of(value)) else {}
         elif isinstance(value, dict):
             entries |= {path: {"keys": sorted(map(str, value))}} if path else {}
             parts = value

@@ -8,8 +8,9 @@ import jax
 import numpy as np
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.fingerprint import fingerprint
 from jaxmarl_minimax.learners.schedules import SCHEDULES
-from jaxmarl_minimax.pytree import assign, fields_of, is_record
+from jaxmarl_minimax.pytree import assign, fields_of, is_record, recipe_of
 
 Settings = TypeVar("Settings")
 
@@ -43,7 +44,7 @@ def spell(value: Any) -> str:
     for name, schedule in SCHEDULES.items():
         if isinstance(value, schedule):
             return f"{name}({','.join(map(spell, vars(value).values()))})"
-    if recipe := getattr(value, "recipe", None):
+    if recipe := recipe_of(value):
         return str(recipe.name)
     if is_record(value):
         spelt = {x: spell(getattr(value, x.name)) for x in fields_of(value) if x.init}
@@ -61,7 +62,7 @@ def spell(value: Any) -> str:
 
 def _options(record: Any) -> dict[str, Any]:
     """What a catalogue game was built from."""
-    recipe = getattr(record, "recipe", None)
+    recipe = recipe_of(record)
     return {} if recipe is None else recipe.options
 
 
@@ -85,7 +86,26 @@ def _replace(
             built[key] = record, _build_again(record, options)  # `record` is held to keep its id
         record = built[key][1]
     fields = {name: value for name, value in parts.items() if name not in options}
-    return dataclasses.replace(record, **fields) if fields else record
+    if not fields:
+        return record
+    if not type(record).__module__.startswith("jaxmarl_minimax."):  # ours are slow to build twice
+        _check_copyable(record, fields)
+    return dataclasses.replace(record, **fields)
+
+
+def _check_copyable(record: Any, changes: Mapping[str, Any]) -> None:
+    """`dataclasses.replace` calls the constructor again, which has to give back the other fields.
+
+    It may not where `__post_init__` rescales a field, or fills one in from an `InitVar`.
+    """
+    copy = dataclasses.replace(record)
+    for name in (x.name for x in fields_of(record) if x.name not in changes):
+        old, new = getattr(record, name), getattr(copy, name)
+        if old is not new and fingerprint(old) != fingerprint(new):
+            raise ValueError(
+                f"{', '.join(changes)} cannot be changed alone: a {type(record).__name__} built"
+                f" again from its own fields has another {name}. Sweep whole instances instead"
+            )
 
 
 def _build_again(old: Any, options: dict[str, Any]) -> Any:
