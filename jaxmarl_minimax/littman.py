@@ -5,12 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 import xarray
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
+from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.experiment import Experiment
 from jaxmarl_minimax.learners.player import uniform
 from jaxmarl_minimax.presets import TABULAR_STEPS, preset
 from jaxmarl_minimax.solvers.match import match
+from jaxmarl_minimax.sweeps.failures import mask_failures
 from jaxmarl_minimax.sweeps.sweep import sweep
 from jaxmarl_minimax.training import train
 
@@ -35,7 +37,7 @@ def reproduce(seeds: int, *, progress: bool = True) -> xarray.Dataset:
     """Train the four policies and a challenger to each, and score them exactly.
 
     Returns `percent_won` and `games` over (policy, opponent, seed), and `exploitability` over
-    (policy, seed).
+    (policy, seed). A figure is NaN where the run, or the challenger that it met, failed.
     """
     challenge = preset("littman", "soccer", learner="q-learning")
     game, steps = challenge.env, TABULAR_STEPS
@@ -47,14 +49,27 @@ def reproduce(seeds: int, *, progress: bool = True) -> xarray.Dataset:
         result = sweep(experiment, seeds, steps, points=1, progress=progress)
         policies = result.policies["row"]
         challengers = _challengers(challenge, np.arange(seeds), policies)
-        scores = [match(game, policies, col) for col in (uniform(game.col_legal), challengers)]
-        figures = {
-            "percent_won": [score.percent_won for score in scores],
-            "games": [score.games_decided(MATCH_STEPS) for score in scores],
-        }
-        table = xarray.Dataset({k: (("opponent", "seed"), np.array(v)) for k, v in figures.items()})
-        tables.append(table.assign(exploitability=result.final.exploitability.drop_vars("step")))
+        opponents = uniform(game.col_legal)[None], challengers
+        won, games = np.stack([_figures(game, policies, cols) for cols in opponents], 1)
+        axes = "opponent", "seed"
+        table = xarray.Dataset({"percent_won": (axes, won), "games": (axes, games)})
+        table["exploitability"] = result.final.exploitability.drop_vars("step")
+        tables.append(mask_failures(table))
     return xarray.concat(tables, "policy", data_vars="all").assign_coords(_AXES)
+
+
+def _figures(
+    game: MarkovGame, rows: Float[ArrayLike, "N S A"], cols: Float[ArrayLike, "#N S B"]
+) -> Float[np.ndarray, "2 N"]:
+    """The percentage won and the games decided, which are NaN where either policy is."""
+    finite = np.isfinite(rows).all((1, 2)) & np.isfinite(cols).all((1, 2))
+    # `match` would refuse every policy because of one, so uniform play stands in for it.
+    rows, cols = (
+        np.where(finite[:, None, None], policies, uniform(legal))
+        for policies, legal in ((rows, game.row_legal), (cols, game.col_legal))
+    )
+    score = match(game, rows, cols)
+    return np.where(finite, [score.percent_won, score.games_decided(MATCH_STEPS)], np.nan)
 
 
 @jax.jit

@@ -45,9 +45,9 @@ def demo(
     }
     animate_pursuit(folder / "pursuit.gif", panels)
 
-    chase = {x: float(swarm.final[x].mean(skipna=False)) for x in ("clean", "distance")}
+    chase = {x: jm.summarize(swarm.final[x]).estimate.item() for x in ("clean", "distance")}
     results = {"Matching pennies": pennies} | {f"Soccer: {k}": v for k, v in soccer.items()}
-    scores = {k: float(v.final.exploitability.mean(skipna=False)) for k, v in results.items()}
+    scores = {k: jm.summarize(v.final.exploitability).estimate.item() for k, v in results.items()}
     if json:
         print_json(
             {"exploitability": scores, **chase, "figures": sorted(map(str, folder.iterdir()))}

@@ -21,7 +21,9 @@ def littman(
     if json:
         means: Any = ours.mean("seed", skipna=False)
         by_policy = {str(name): means[name].to_pandas().to_dict("index") for name in PAPER}
-        print_json(by_policy | {"exploitability": means.exploitability.to_pandas().to_dict()})
+        by_policy["exploitability"] = means.exploitability.to_pandas().to_dict()
+        lost = ours.to_dataarray().isnull().any(["variable", "opponent"])
+        print_json(by_policy | {"non_finite_seeds": int(lost.sum())})
         return
 
     rows = {"": list(POLICIES)}

@@ -61,8 +61,10 @@ def plot(
                 plots.heat_map(drawing.subplots(), curves.isel(step=-1), statistic=statistic)
     if "clean" in metrics and not result.grid:
         try:
+            if not result.finite[0]:
+                raise ValueError("the first seed's run failed")
             env, policy = result.experiment(part="env"), result.policy(metrics.seed.values[0])
-        except ValueError as error:  # it has a network of the user's own
+        except ValueError as error:  # or it has a network of the user's own
             print(plain(f"warning: the policy is not drawn, since {error}"), file=sys.stderr)
         else:
             with plots.figure(*files("actions"), size=(4.2, 3.4)) as drawing:

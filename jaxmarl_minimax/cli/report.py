@@ -33,6 +33,7 @@ def scores_as_json(
     scores: "Dataset", finite: "DataArray", yardsticks: "Dataset | None"
 ) -> dict[str, Any]:
     """Means over all runs, and under `grid` those of each grid point."""
+    scores = scores.where(finite)  # a failed run's policy may still get a finite score
 
     def at(point: dict[str, Any]) -> dict[str, Any]:
         report = _means(scores.sel(point)) | {"non_finite_seeds": int((~finite.sel(point)).sum())}
@@ -50,6 +51,7 @@ def scores_as_table(
 ) -> dict[str, str]:
     """A column for each headline score, and a row for each grid point and yardstick."""
     names, lost = headlines(scores), (~finite).sum("seed").values
+    scores = scores.where(finite)  # a failed run's policy may still get a finite score
     columns = {name: spell_intervals(jm.summarize(scores[name]), digits=4) for name in names}
     if lost.any():
         columns["non-finite seeds"] = [f"{count:,}" for count in lost.flat]
@@ -80,12 +82,13 @@ def timings_as_table(timings: "Timings") -> dict[str, str]:
 
 
 def spell_intervals(summary: Any, digits: int) -> list[str]:
-    """Each estimate from `summarize`, with its interval if it has one."""
-    figures = (summary[name].values.flat for name in ("estimate", "low", "high"))
+    """Each estimate from `summarize`, with its interval, or with how many seeds spoil it."""
+    figures = (summary[name].values.flat for name in ("estimate", "low", "high", "non_finite"))
     return [
         _spell_figure(x, digits)
         + ("" if math.isnan(low) else f" ({low:z.{digits}f} to {high:z.{digits}f})")
-        for x, low, high in zip(*figures, strict=True)
+        + (f" ({lost:,} not finite)" if lost else "")
+        for x, low, high, lost in zip(*figures, strict=True)
     ]
 
 

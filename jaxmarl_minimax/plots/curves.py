@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from jaxmarl_minimax.sweeps.failures import mask_failures
 from jaxmarl_minimax.sweeps.statistics import summarize
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
@@ -46,7 +47,11 @@ def band(
     color: str | None = None,
     band_label: str | None = None,
 ) -> None:
-    """Draw the mean of `[seed, step]` curves, and shade the middle 80% of seeds."""
+    """Draw the mean of `[seed, step]` curves, and shade the middle 80% of seeds.
+
+    Failed runs break the line and are counted in the label, as for `interval`.
+    """
+    label, curves = _counting_failures(label, curves), mask_failures(curves)
     low, high = curves.quantile([0.1, 0.9], "seed", skipna=False)
     _shaded(axes, curves.mean("seed", skipna=False), low, high, label, color, band_label)
 
@@ -61,18 +66,28 @@ def interval(
 ) -> None:
     """Draw a statistic of `[seed, step]` curves, and shade its 95% bootstrap interval.
 
-    The line breaks where any seed is not finite. The label counts such seeds at the last step.
+    The line breaks where any seed has failed or is not finite. The label counts such seeds at the
+    last step.
     """
-    summary = summarize(curves, statistic)
-    if lost := int(summary.non_finite[-1]):
-        label = f"{label or ''} ({lost:,} of {curves.sizes['seed']:,} seeds not finite)".strip()
+    summary, label = summarize(curves, statistic), _counting_failures(label, curves)
     _shaded(axes, summary.estimate, summary.low, summary.high, label, color, None)
+
+
+def count_failures(curves: xarray.DataArray) -> int:
+    """How many of `[seed, step]` curves have no usable value at the last step."""
+    return int(mask_failures(curves.isel(step=-1)).isnull().sum())
 
 
 def plain(text: Any) -> str:
     """Text that matplotlib will show as it is: not as mathematics, nor hidden from a legend."""
     escaped = str(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def _counting_failures(label: str | None, curves: xarray.DataArray) -> str | None:
+    if lost := count_failures(curves):
+        return f"{label or ''} ({lost:,} of {curves.sizes['seed']:,} seeds not finite)".strip()
+    return label
 
 
 def _shaded(

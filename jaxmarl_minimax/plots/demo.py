@@ -10,12 +10,12 @@ from jaxmarl_minimax.sweeps.result import Result
 
 
 def draw_pennies(drawing: Figure, result: Result) -> None:
-    """Each player's odds on its first action: one run, beside the spread over all of them."""
+    """Each player's probability of its first action: one run, and the spread over all runs."""
     panels = one, *many = drawing.subplots(1, 3, sharex=True, sharey=True)
     metrics = result.metrics
     players = {"Row player": metrics.start_policy, "Column player": metrics.opponent_start_policy}
-    for (name, odds), axes, colour in zip(players.items(), many, COLOURS, strict=False):
-        first_action = odds[..., 0]
+    for (name, policy), axes, colour in zip(players.items(), many, COLOURS, strict=False):
+        first_action = policy[..., 0]
         one.step(metrics.step, first_action[0], where="post", label=name, color=colour)
         band(axes, first_action, "Mean", color=colour, band_label="Middle 80%")
         axes.set_title(f"{name}, {metrics.sizes['seed']:,} seeds")

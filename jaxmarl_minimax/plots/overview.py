@@ -8,7 +8,7 @@ import xarray
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from jaxmarl_minimax.plots.curves import COLOURS, interval, plain
+from jaxmarl_minimax.plots.curves import COLOURS, count_failures, interval, plain
 from jaxmarl_minimax.sweeps.settings import spell
 
 _PANEL = 3.4, 2.5  # inches
@@ -34,7 +34,7 @@ def draw_curves(drawing: Figure, curves: xarray.DataArray, statistic: str) -> No
         lines = [panel] if along is None else list(panel.transpose(along, ...))
         for i, line in enumerate(lines):
             named = i % math.ceil(len(lines) / _MOST_IN_LEGEND) == 0
-            lost = not np.isfinite(line.isel(step=-1)).all()
+            lost = count_failures(line)
             label = spell(line[along].item()) if along and (named or lost) else None
             interval(axes, line, label, statistic=statistic, color=_colour(i, len(lines)))
         if axes.get_legend_handles_labels()[1]:

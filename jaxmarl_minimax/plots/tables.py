@@ -20,7 +20,7 @@ def cross_play(axes: Axes, payoff: ArrayLike, rows: Sequence[str], cols: Sequenc
     """A heat map of each row policy's payoff against each column policy."""
     checks.check_shape("payoff", payoff, (len(rows), len(cols)), "[rows, cols]")
     table = np.asarray(payoff)
-    limit = np.nanmax(abs(table)) or 1
+    limit = float(abs(table).max(initial=0, where=np.isfinite(table))) or 1
     image = axes.imshow(table, cmap="RdBu", vmin=-limit, vmax=limit)
     _label(axes, image, "Row player's payoff", rows, cols)
     for (i, j), value in np.ndenumerate(table):
@@ -29,7 +29,7 @@ def cross_play(axes: Axes, payoff: ArrayLike, rows: Sequence[str], cols: Sequenc
 
 
 def heat_map(axes: Axes, values: xarray.DataArray, *, statistic: str = "mean") -> None:
-    """A statistic over seeds, for two swept settings. A cell with non-finite seeds counts them."""
+    """A statistic over seeds, for two swept settings. A cell with failed runs counts them."""
     summary = summarize(values, statistic)
     if summary.estimate.ndim != 2:
         raise ValueError(f"a heat map needs two axes besides seed, not {summary.estimate.dims}")

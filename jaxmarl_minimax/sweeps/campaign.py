@@ -13,6 +13,7 @@ from jaxtyping import Int
 from jaxmarl_minimax.sweeps import folder, room
 from jaxmarl_minimax.sweeps.collector import Collector, result_shapes
 from jaxmarl_minimax.sweeps.description import Description
+from jaxmarl_minimax.sweeps.failures import FAILED
 from jaxmarl_minimax.sweeps.grid import Grid
 from jaxmarl_minimax.sweeps.group import group_jobs
 from jaxmarl_minimax.sweeps.hosts import Hosts
@@ -45,7 +46,10 @@ class Campaign:
         self._tracing_seconds = tracing.seconds
         self._shapes = curves, _ = result_shapes(self._groups, len(seeds), len(stops))
         room.check_results(*self._shapes)
-        if taken := {"seed", "step", "finite", *curves} & set(grid.labels):
+        reserved = {"seed", "step", "finite", FAILED}
+        if taken := reserved & set(curves):
+            raise ValueError(f"a metric cannot be called {taken.pop()}: the results use that name")
+        if taken := {*reserved, *curves} & set(grid.labels):
             raise ValueError(f"{taken.pop()} cannot be swept: the results use that name")
 
         self._seeds, steps = np.asarray(seeds, np.int32), int(stops[-1])
@@ -78,7 +82,7 @@ class Campaign:
                     room.check_saving(out, *self._shapes)
                 held.enter_context(folder.claim(out, self._description, leading=leading))
                 if folder.is_finished(out):
-                    return folder.load(out)
+                    return folder.read(out)
                 plans = checkpoints.settle(self._plans, leading=leading)
             if self._batch_size is not None and plans != self._plans:
                 print(f"note: {out} keeps the batch size that it began with", file=sys.stderr)
@@ -86,7 +90,7 @@ class Campaign:
             with hosts.leader_first():
                 if leading:
                     folder.save(out, result)
-        return result if leading else folder.load(out)
+        return result if leading else folder.read(out)
 
     def _train(self, plans: list[Plan], checkpoints: "Checkpoints | None") -> Result:
         """On any host but the leader, the result holds only that host's share."""

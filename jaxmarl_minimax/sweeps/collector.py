@@ -9,6 +9,7 @@ import numpy as np
 import xarray
 from jaxtyping import Int
 
+from jaxmarl_minimax.sweeps.failures import FAILED, find_failures
 from jaxmarl_minimax.sweeps.grid import Grid
 from jaxmarl_minimax.sweeps.group import Group, stacked_shapes
 from jaxmarl_minimax.sweeps.runner import Batch, Task
@@ -40,7 +41,7 @@ class Collector:
         self._curves, self._policies = jax.tree.map(
             _blank, result_shapes(groups, len(seeds), len(stops))
         )
-        self._finite = np.zeros((len(grid.jobs), len(seeds)), bool)
+        self._failed = np.zeros((len(grid.jobs), len(seeds), len(stops)), bool)
         self.seconds: dict[int, np.ndarray] = {}
 
     def add(self, task: Task, number: int, batch: Batch) -> None:
@@ -50,10 +51,8 @@ class Collector:
             for name, values in part.items():
                 whole[name][*places, *map(slice, values.shape[2:])] = values
         excused = getattr(task.group.job, "may_be_nan", ())
-        last = [curve[:, :, -1] for name, curve in batch.curves.items() if name not in excused]
-        last += batch.kept.values()
-        finite = [np.isfinite(x).all(tuple(range(2, x.ndim))) for x in last]
-        self._finite[places] = np.all(finite, 0)
+        shape = task.plan.rows, task.plan.width, len(task.stops)
+        self._failed[places] = find_failures(batch.curves, batch.kept, excused, shape)
         self.seconds[number] = batch.seconds
 
     def metrics(self) -> xarray.Dataset:
@@ -62,14 +61,16 @@ class Collector:
             name: ([*self._coords, *axes.get(name, ())], self._over_grid(values))
             for name, values in self._curves.items()
         }
-        return xarray.Dataset(curves, self._coords)
+        failed = list(self._coords), self._over_grid(self._failed)
+        return xarray.Dataset(curves, {**self._coords, FAILED: failed})
 
     def policies(self) -> dict[str, np.ndarray]:
         return {name: self._over_grid(values) for name, values in self._policies.items()}
 
     def finite(self) -> xarray.DataArray:
         coords = {name: x for name, x in self._coords.items() if name != "step"}
-        return xarray.DataArray(self._over_grid(self._finite), coords, list(coords), "finite")
+        finite = ~self._over_grid(self._failed[..., -1])
+        return xarray.DataArray(finite, coords, list(coords), "finite")
 
     def shapes(self) -> list[dict[str, Any]]:
         """Each group's grid points, and the shapes of its policies before they were padded."""

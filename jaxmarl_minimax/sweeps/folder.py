@@ -14,6 +14,7 @@ import numpy as np
 import xarray
 
 from jaxmarl_minimax.sweeps.description import Description
+from jaxmarl_minimax.sweeps.failures import FAILED, warn_of_failures
 from jaxmarl_minimax.sweeps.files import DRAFT, read_arrays, reading, whole_or_nothing
 from jaxmarl_minimax.sweeps.result import Result, Timings
 
@@ -64,8 +65,13 @@ def save(folder: Path, result: Result) -> None:
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """Read the results that `sweep(..., out=folder)` wrote."""
-    folder = Path(folder).expanduser()
+    """Read the results that `sweep(..., out=folder)` wrote, and warn of any failed runs."""
+    result = read(Path(folder).expanduser())
+    warn_of_failures(result.metrics)
+    return result
+
+
+def read(folder: Path) -> Result:
     if not is_finished(folder):
         begun = (folder / _SETTINGS).exists()
         why = "run the same sweep again to finish it" if begun else f"it has no {_RUN}"
@@ -76,6 +82,8 @@ def load(folder: str | os.PathLike[str]) -> Result:
     with reading(folder / _METRICS) as path:
         metrics = xarray.load_dataset(path, engine="scipy")
         metrics, finite = metrics.drop_vars("finite"), metrics["finite"]
+        if FAILED not in metrics.coords:  # the format requires only `finite`, of the last step
+            metrics.coords[FAILED] = ~finite & (metrics.step == metrics.step.values[-1])
     with reading(folder / _POLICIES) as path:
         policies = read_arrays(path)
     with reading(folder / _RUN) as path:

@@ -16,6 +16,7 @@ import xarray
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.sweeps.description import Description
 from jaxmarl_minimax.sweeps.export import write_csv
+from jaxmarl_minimax.sweeps.failures import Label, list_failures
 from jaxmarl_minimax.sweeps.rebuild import rebuild
 from jaxmarl_minimax.sweeps.settings import spell
 
@@ -41,7 +42,8 @@ class Result:
     """A finished sweep.
 
     Attributes:
-        metrics: Learning curves over `(*grid, seed, step)`.
+        metrics: Learning curves over `(*grid, seed, step)`. Their coordinate `run_failed` marks the
+            evaluations at which a run had failed, and `summarize` and the plots count those.
         policies: The final policies, each as `[*grid, seed, ...]`. Where grid points differ in
             shape, the smaller are padded with NaN.
         finite: Over `(*grid, seed)`, whether a run's policies and last metrics are all finite.
@@ -62,6 +64,11 @@ class Result:
     def final(self) -> xarray.Dataset:
         """The metrics at the last step."""
         return self.metrics.isel(step=-1)
+
+    @property
+    def failed_runs(self) -> list[dict[str, Label]]:
+        """Each run that failed at any evaluation, as its labels and seed: `metrics.sel(run)`."""
+        return list_failures(self.metrics)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -90,7 +97,7 @@ class Result:
     def policy(
         self, seed: int = 0, point: Point | None = None, *, given: Mapping[str, Any] | None = None
     ) -> Any:
-        """One run's final policy: `[S, A]` odds in a Markov game, and otherwise a function.
+        """One run's final policy: `[S, A]` probabilities in a Markov game, or else a function.
 
         `point` and `given` are as for `experiment`.
         """

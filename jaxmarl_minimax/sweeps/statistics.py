@@ -1,4 +1,4 @@
-"""Estimates over seeds, with bootstrap intervals. A non-finite seed is never averaged away."""
+"""Estimates over seeds, with bootstrap intervals. A failed run is never averaged away."""
 
 import functools
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import xarray
 from jaxtyping import Float
 
 from jaxmarl_minimax import checks
+from jaxmarl_minimax.sweeps.failures import mask_failures
 
 
 def _interquartile_mean(values: np.ndarray, axis: int) -> np.ndarray:
@@ -31,12 +32,13 @@ def summarize(
 ) -> xarray.Dataset:
     """Reduce the `seed` axis to an `estimate`, its interval from `low` to `high`, and `non_finite`.
 
-    Where `non_finite` counts any seeds, the other three are NaN. One seed gives no interval.
+    `non_finite` counts the seeds whose value is not finite or whose run has failed. Where there
+    are any, the other three are NaN. One seed gives no interval.
 
     Args:
         values: A metric, such as `result.final.exploitability`.
         statistic: `"mean"`, `"median"`, or `"iqm"`: the mean of the middle half.
-        confidence: The level of the percentile bootstrap interval.
+        confidence: The level of the expanded percentile bootstrap interval.
 
     Example:
         >>> scores = xarray.DataArray([1.0, 2.0, 3.0, 100.0], dims="seed")
@@ -50,8 +52,8 @@ def summarize(
     # Every point uses the same draws, so a result does not depend on what is summarised with it.
     draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, min(seeds, LARGEST_RESAMPLE)))
     figures = xarray.apply_ufunc(
-        functools.partial(_figures, STATISTICS[statistic], draws, confidence),
-        values,
+        functools.partial(_figures, STATISTICS[statistic], draws, _levels(confidence, seeds)),
+        mask_failures(values),
         input_core_dims=[["seed"]],
         output_core_dims=[[]] * 4,
         vectorize=True,
@@ -81,16 +83,29 @@ def compare(
         raise ValueError(
             "a paired comparison needs the same seeds and steps on both sides"
         ) from error
-    difference = first.astype(float) - second
+    difference = mask_failures(first).astype(float) - mask_failures(second)
     summary = summarize(difference, statistic, confidence=confidence)
     lower = ((difference < 0) + 0.5 * (difference == 0)).mean("seed")
     return summary.assign(first_lower=lower.where(summary.non_finite == 0))
 
 
+def _levels(confidence: float, seeds: int) -> Float[np.ndarray, "2"]:
+    """The quantiles of the bootstrap distribution at which the interval ends.
+
+    The plain percentile interval is too narrow for few seeds, as a normal interval is beside
+    Student's. The expanded percentile interval moves its quantiles out by that ratio.
+    """
+    import scipy.special  # which commands that report no interval need not wait for
+
+    freedom = max(seeds - 1, 1)
+    reach = np.sqrt(seeds / freedom) * scipy.special.stdtrit(freedom, (1 + confidence) / 2)
+    return scipy.special.ndtr([-reach, reach])
+
+
 def _figures(
     statistic: Callable[..., Any],
     draws: np.ndarray,
-    confidence: float,
+    levels: Float[np.ndarray, "2"],
     values: Float[np.ndarray, "N"],
 ) -> tuple[float, float, float, int]:
     if non_finite := int(np.count_nonzero(~np.isfinite(values))):
@@ -99,12 +114,27 @@ def _figures(
     estimate = statistic(values, axis=0)
     if len(values) == 1:
         return estimate, np.nan, np.nan, 0
-    ends = np.quantile(
-        statistic(values[draws], axis=1), [(1 - confidence) / 2, (1 + confidence) / 2]
-    )
+    if statistic is np.median and len(values) > LARGEST_RESAMPLE:
+        return estimate, *_median_interval(values, levels), 0
+    ends = np.quantile(statistic(values[draws], axis=1), levels)
     # Resamples of m seeds out of n spread more widely, by the root of n / m.
     low, high = estimate + (ends - estimate) * np.sqrt(draws.shape[1] / len(values))
     return estimate, low, high, 0
+
+
+def _median_interval(
+    values: Float[np.ndarray, "N"], levels: Float[np.ndarray, "2"]
+) -> tuple[float, float]:
+    """Without resampling: the rank of a resample's median has a beta distribution.
+
+    Rescaling smaller resamples would be wrong for a metric with few distinct values.
+    """
+    import scipy.special
+
+    middle = (len(values) + 1) / 2
+    ranks = scipy.special.betaincinv(middle, middle, levels)
+    low, high = np.quantile(values, ranks, method="inverted_cdf")
+    return low, high
 
 
 def _check_seeds(*metrics: Any) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.fingerprint import with_current_code
 from jaxmarl_minimax.sweeps.campaign import Campaign
+from jaxmarl_minimax.sweeps.failures import warn_of_failures
 from jaxmarl_minimax.sweeps.grid import Axes, Grid
 from jaxmarl_minimax.sweeps.hosts import Hosts
 from jaxmarl_minimax.sweeps.job import Job
@@ -45,7 +46,7 @@ def sweep(
             loaded if it has finished. One that holds anything else is refused.
         checkpoint_seconds: How often a batch in training is saved to `out`. By default every
             minute, or less often if saving would take over 5% of the time.
-        progress: Whether to show progress on standard error.
+        progress: Whether to show progress on standard error. Failed runs are reported either way.
 
     Example:
         >>> import jaxmarl_minimax as jm
@@ -73,6 +74,8 @@ def sweep(
             else:
                 with hosts.catching_signals(f"stopped; the same sweep will carry on from {out}"):
                     result = work.run_in(Path(out).expanduser(), checkpoint_seconds)
+    if not hosts.rank:
+        warn_of_failures(result.metrics)
     return dataclasses.replace(result, jobs=jobs.jobs)
 
 

@@ -30,6 +30,18 @@ def test_estimates_by_hand_and_intervals_by_scipy(statistic, estimate):
     np.testing.assert_allclose([ours.low, ours.high], theirs, atol=0.1 * (theirs[1] - theirs[0]))
 
 
+def test_intervals_of_few_seeds_cover_the_mean_as_often_as_they_claim():
+    values = np.random.default_rng(4).normal(size=(1000, 8))
+    summary = jm.summarize(xarray.DataArray(values, dims=("trial", "seed")))
+    assert 0.93 < ((summary.low < 0) & (summary.high > 0)).mean() < 0.97
+
+
+def test_the_median_of_many_seeds_gets_the_interval_of_full_resamples():
+    undecided = jm.summarize(over_seeds(np.arange(100_000) < 50_050), "median")
+    decided = jm.summarize(over_seeds(np.arange(100_000) < 50_500), "median")
+    assert (undecided.low, undecided.high, decided.low, decided.high) == (0, 1, 1, 1)
+
+
 def test_many_seeds_get_the_normal_interval():
     values = np.random.default_rng(2).normal(size=200_000)
     summary = jm.summarize(over_seeds(values))
