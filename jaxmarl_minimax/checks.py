@@ -11,6 +11,7 @@ import numpy as np
 
 LARGEST_COUNT = 2**31 - 1
 SUM_TOLERANCE = 1e-5  # how far from 1 probabilities may sum
+MOST_ROUNDING = 1e-4  # the share of the payoffs' range that may be lost to float32
 
 
 def is_traced(*trees: Any) -> bool:

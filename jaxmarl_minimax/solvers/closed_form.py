@@ -6,27 +6,29 @@ import itertools
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
+from jax.typing import DTypeLike
+from jaxtyping import Float, Real
 
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
+from jaxmarl_minimax.solvers.scaling import rescaled
 
 
-def solve_2x2(payoff: Float[Array, "2 2"]) -> MatrixSolution:
+def solve_2x2(payoff: Real[Array, "2 2"], dtype: DTypeLike) -> MatrixSolution:
     """Play the saddle point if there is one, and otherwise make the opponent indifferent."""
-    # Quartering is exact, and keeps sums of differences from overflowing.
-    a, b, c, d = (payoff[i, j] / 4 for i in range(2) for j in range(2))
+    scaled, unit = rescaled(payoff)
+    a, b, c, d = (scaled[i, j] for i in range(2) for j in range(2))
     top, bottom = jnp.minimum(a, b), jnp.minimum(c, d)
     left, right = jnp.maximum(a, c), jnp.maximum(b, d)
     maxmin = jnp.maximum(top, bottom)
     saddle = maxmin >= jnp.minimum(left, right)
-    poison = jnp.where(jnp.isfinite(a + b + c + d), 0, jnp.nan).astype(payoff.dtype)
+    poison = jnp.where(jnp.isfinite(a + b + c + d), 0, jnp.nan).astype(a.dtype)
 
     def strategy(first: Array, second: Array, odds: Array, against: Array) -> tuple[Array, Array]:
         """Mix at `odds` to `against`, which share a sign; at a saddle, take the safer action."""
         odds = jnp.where(saddle, first >= second, odds)
         against = jnp.where(saddle, second >= first, against)
         total = odds + against + poison
-        return odds / total, against / total
+        return (odds / total).astype(dtype), (against / total).astype(dtype)
 
     p, not_p = strategy(top, bottom, d - c, a - b)
     q, not_q = strategy(-left, -right, d - b, a - c)
@@ -35,11 +37,12 @@ def solve_2x2(payoff: Float[Array, "2 2"]) -> MatrixSolution:
     a, b, c, d = a - maxmin, b - maxmin, c - maxmin, d - maxmin
     lower = jnp.minimum(p * a + not_p * c, p * b + not_p * d)
     upper = jnp.maximum(q * a + not_q * b, q * c + not_q * d)
+    wider = jnp.promote_types(payoff.dtype, dtype)
     return MatrixSolution(
-        value=4 * (maxmin + (lower + upper) / 2),
+        value=(unit * (maxmin + (lower + upper) / 2)).astype(wider),
         row=jnp.stack([p, not_p]),
         col=jnp.stack([q, not_q]),
-        gap=4 * jnp.maximum(upper - lower, 0),
+        gap=(unit * jnp.abs(upper - lower)).astype(wider),
     )
 
 

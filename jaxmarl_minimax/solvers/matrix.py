@@ -1,14 +1,16 @@
 """Zero-sum matrix games."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Bool, Float
+from jax.typing import DTypeLike
+from jaxtyping import ArrayLike, Bool, Float, Real
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.kernels import indices, kernel, read
@@ -20,7 +22,8 @@ from jaxmarl_minimax.solvers.simplex import solve_by_simplex
 def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
     """Solve zero-sum games: max over x of min over y of `x @ payoff @ y`.
 
-    The gap is at most 1e-5 of a game's payoff range in float32, and 1e-6 in float64. A game with a
+    The gap is at most 1e-5 of a game's payoff range in float32, and 1e-6 in float64. The scale of
+    the payoffs does not matter, and nor does a dominated action with a huge penalty. A game with a
     NaN or infinite payoff gives NaN throughout. The gradient of the value is the outer product of
     the two strategies, by the envelope theorem; the strategies and the gap count as constants.
 
@@ -35,19 +38,48 @@ def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
     matrix = payoff if isinstance(payoff, Array) else checks.real_array("payoff", payoff)
     if matrix.ndim < 2 or 0 in matrix.shape[-2:]:
         raise ValueError(f"payoff must have shape [..., m, n] with m, n >= 1, not {matrix.shape}")
-    if matrix.dtype in (np.float32, np.float64):
-        return _solve_batch(matrix)
-    if not jnp.issubdtype(matrix.dtype, jnp.integer):
-        return _solve_batch(jnp.asarray(checks.real_array("payoff", matrix), float))
-    # Integers far from zero would lose their differences on the way to float32.
-    offset = matrix.min((-2, -1)).clip(0) + matrix.max((-2, -1)).clip(None, 0)
-    solution = _solve_batch(jnp.asarray(matrix - offset[..., None, None], float))
-    return dataclasses.replace(solution, value=solution.value + jnp.asarray(offset, float))
+    if matrix.dtype == np.float32:
+        return _solve_batch(matrix, np.dtype(np.float32))
+    if not jnp.issubdtype(matrix.dtype, jnp.floating):
+        checks.real_array("payoff", matrix)
+    dtype = jnp.result_type(float)
+    if checks.is_traced(matrix) or dtype == np.float64:
+        return _solve_any_type(matrix, dtype)
+    # JAX would round 64-bit payoffs on the way in, and might so erase their differences.
+    with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+        solution, wide_value, held = _solve_and_narrow(matrix)
+    return solution if held else dataclasses.replace(solution, value=np.asarray(wide_value)[()])
 
 
-def solve_one(payoff: Float[Array, "m n"]) -> MatrixSolution:
-    """Solve a single game from inside a kernel."""
-    return solve_2x2(payoff) if payoff.shape == (2, 2) else solve_by_simplex(payoff)
+@functools.partial(jax.jit, static_argnums=1)
+def _solve_any_type(payoff: Real[Array, "*batch m n"], dtype: np.dtype) -> MatrixSolution:
+    if not jnp.issubdtype(payoff.dtype, jnp.integer):
+        return _solve(payoff.astype(float), dtype)
+    if not jax.enable_x64.value:
+        return _solve(payoff, dtype)
+    # Beyond 2**53, not even float64 keeps the differences of integers.
+    offset = payoff.min((-2, -1)).clip(0) + payoff.max((-2, -1)).clip(None, 0)
+    solution = _solve((payoff - offset[..., None, None]).astype(float), dtype)
+    return dataclasses.replace(solution, value=solution.value + offset)
+
+
+@jax.jit
+def _solve_and_narrow(
+    payoff: Real[Array, "*batch m n"],
+) -> tuple[MatrixSolution, Float[Array, "*batch"], Bool[Array, ""]]:
+    """The solution in float32, its value in float64, and whether float32 is enough for that."""
+    wide = _solve_any_type(payoff, np.dtype(np.float32))
+    solution = jax.tree.map(jnp.float32, wide)
+    error = jnp.abs(solution.value - wide.value)
+    spread = jnp.abs(payoff.astype(float) - wide.value[..., None, None])
+    error, spread = (jnp.where(jnp.isnan(x), 0, x).max(initial=0) for x in (error, spread))
+    return solution, wide.value, (error <= checks.MOST_ROUNDING * spread) | ((spread == 0) & (error < np.inf))
+
+
+def solve_one(payoff: Real[Array, "m n"], dtype: DTypeLike | None = None) -> MatrixSolution:
+    """Solve a single game from inside a kernel, for strategies in `dtype` or else the payoffs'."""
+    solve = solve_2x2 if payoff.shape == (2, 2) else solve_by_simplex
+    return solve(payoff, payoff.dtype if dtype is None else dtype)
 
 
 @jax.jit  # so that its callers share one trace
@@ -79,13 +111,19 @@ def _last(legal: Bool[Array, "n"]) -> Array:
 
 
 solve_each_legal = jax.vmap(kernel(solve_legal))
-_simplex_kernel = kernel(solve_by_simplex)
 
 
-@jax.custom_jvp
-def _solve(payoff: Float[Array, "*batch m n"]) -> MatrixSolution:
+@functools.cache
+def _kernel(dtype: np.dtype) -> Callable[[Real[Array, "m n"]], MatrixSolution]:
+    return kernel(functools.partial(solve_one, dtype=dtype))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _solve(payoff: Real[Array, "*batch m n"], dtype: np.dtype) -> MatrixSolution:
+    solve = _kernel(dtype)
     # The closed form has no branch or loop, so it runs best in lockstep.
-    solve = solve_2x2 if payoff.shape[-2:] == (2, 2) else _simplex_kernel
+    if payoff.shape[-2:] == (2, 2) and jnp.issubdtype(payoff.dtype, jnp.floating):
+        solve = functools.partial(solve_2x2, dtype=dtype)
     for _ in payoff.shape[:-2]:
         solve = jax.vmap(solve)
     return solve(payoff)
@@ -93,13 +131,13 @@ def _solve(payoff: Float[Array, "*batch m n"]) -> MatrixSolution:
 
 @_solve.defjvp
 def _envelope(
-    primals: tuple[Array], tangents: tuple[Array]
+    dtype: np.dtype, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[MatrixSolution, MatrixSolution]:
-    solution = _solve(*primals)
+    solution = _solve(*primals, dtype)
     weights = solution.row[..., :, None] * solution.col[..., None, :]
     change = (weights * tangents[0]).sum((-2, -1))
     constants = map(jnp.zeros_like, (solution.row, solution.col, solution.gap))
     return solution, MatrixSolution(change, *constants)
 
 
-_solve_batch = jax.jit(_solve)
+_solve_batch = jax.jit(_solve, static_argnums=1)

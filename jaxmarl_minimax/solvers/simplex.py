@@ -1,18 +1,23 @@
 """Matrix games of any size, by a float64 simplex whose every answer is checked."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float, Int
+from jax.typing import DTypeLike
+from jaxtyping import Bool, Float, Int, Real
 
-from jaxmarl_minimax.kernels import read
+from jaxmarl_minimax.kernels import indices, read
 from jaxmarl_minimax.solvers.certificate import (
     EXACT_GAP,
     MatrixSolution,
+    Scalar,
     rounding_gap,
     value_bounds,
 )
+from jaxmarl_minimax.solvers.scaling import rescaled
 from jaxmarl_minimax.solvers.tableau import Tableau, greatest
 
 # Ties and near ties can lead a simplex astray in any precision. If the duality gap says so, it
@@ -21,42 +26,137 @@ from jaxmarl_minimax.solvers.tableau import Tableau, greatest
 _NOISE, _ACCEPTED_GAP = np.transpose(
     [*[(0, EXACT_GAP)] * 4, (1e-13, EXACT_GAP), (1e-11, 1e-10), (1e-9, 1e-8), *[(1e-7, 5e-7)] * 5]
 )
+_OUTLIER = 2.0**10  # times larger than the payoffs that matter
+_DETERRENT = 2.0**26  # a penalty of this relative size is as good as any larger one
+_NEGLIGIBLE = 2.0**-18  # the most probability that can go to an action with such a penalty
 
 
-def solve_by_simplex(payoff: Float[Array, "m n"]) -> MatrixSolution:
-    """Solve one game. Needs the 64-bit types of a kernel."""
-    dtype = payoff.dtype
-    halves = payoff.astype(jnp.float64) / 2  # so that the range cannot overflow
-    origin = halves[0, 0]
-    spread = greatest(jnp.abs(halves - origin))
-    unit = (halves - origin) * jnp.where(spread > 0, 1 / spread, 0)
-    rounding = rounding_gap(dtype)
+def solve_by_simplex(payoff: Real[Array, "m n"], dtype: DTypeLike) -> MatrixSolution:
+    """Solve one game, for strategies in `dtype`. Needs the 64-bit types of a kernel."""
+    scaled, unit = rescaled(payoff)
+    ceilings = scaled.max(0)
+    minmax = ceilings.min()
+    centred = jnp.float64(scaled) - minmax
+    spread, safe = greatest(jnp.abs(centred)), (scaled >= minmax).all(1)
+
+    def saddle_point() -> MatrixSolution:
+        row, col = (_first(x).astype(dtype) for x in (safe, ceilings == minmax))
+        return MatrixSolution(jnp.float64(0), row, col, jnp.float64(0))
+
+    found = lax.cond(
+        safe.any() & jnp.isfinite(spread),
+        saddle_point,
+        lambda: _solve_at_every_scale(centred, spread, jnp.float64(jnp.abs(minmax)), dtype),
+    )
+    value, gap = unit * (minmax + found.value), unit * found.gap
+    wider = jnp.promote_types(payoff.dtype, dtype)
+    return MatrixSolution(value.astype(wider), found.row, found.col, gap.astype(wider))
+
+
+class _Descent(NamedTuple):
+    """The next game to try is clipped at `reach`: at `level`, and then at a deterrent above it."""
+
+    best: MatrixSolution
+    level: Scalar
+    reach: Scalar
+
+
+def _solve_at_every_scale(
+    centred: Float[Array, "m n"], spread: Scalar, offset: Scalar, dtype: DTypeLike
+) -> MatrixSolution:
+    """Solve a game from whose payoffs the pure minmax, of size `offset`, has been subtracted.
+
+    A huge penalty would take all the precision of a pivot. So unless the answer is accurate to the
+    payoffs that it meets, the largest are clipped, and each new answer is judged on the real game.
+    """
+
+    def descend(search: _Descent) -> _Descent:
+        best, level, reach = search
+        unit, rounding = jnp.clip(centred * (1 / reach), -1, 1), rounding_gap(dtype)
+        found = _solve_unit(unit, jnp.where(reach > level, rounding / _DETERRENT, rounding), dtype)
+        found = MatrixSolution(found.value * reach, found.row, found.col, found.gap * reach)
+
+        def judge() -> _Descent:
+            kept = _better(best, _unclipped(found, centred, reach))
+            width = -centred.min(1).max()
+            smaller = greatest(jnp.where(jnp.abs(centred) < level / _OUTLIER, jnp.abs(centred), 0))
+            deterrent = (reach == level) & (level * _DETERRENT < spread)
+            lower = jnp.where(level > width * _OUTLIER, 2 * jnp.maximum(smaller, width), 0)
+            following = jnp.where(deterrent, level * _DETERRENT, lower)
+            done = _accurate(kept, centred, offset)
+            return _Descent(kept, jnp.where(deterrent, level, lower), jnp.where(done, 0, following))
+
+        ordinary = (reach == spread) & (-found.value * _OUTLIER > spread)
+        return lax.cond(ordinary, lambda: _Descent(found, level, jnp.float64(0)), judge)
+
+    start = _Descent(_unsolved(centred.shape, dtype), spread, spread)
+    return lax.while_loop(lambda x: (x.reach > 0) & jnp.isfinite(x.reach), descend, start).best
+
+
+def _unclipped(
+    found: MatrixSolution, centred: Float[Array, "m n"], reach: Scalar
+) -> MatrixSolution:
+    """A clipped game's answer, with its gap in the real one."""
+
+    def deterred(strategy: Float[Array, "k"], worst: Float[Array, "k"]) -> Float[Array, "k"]:
+        dropped = (worst > reach) & (strategy < _NEGLIGIBLE)
+        kept = jnp.where(dropped, 0, jnp.float64(strategy))
+        return jnp.where(dropped.any(), (kept / kept.sum()).astype(strategy.dtype), strategy)
+
+    row, col = deterred(found.row, -centred.min(1)), deterred(found.col, centred.max(0))
+    row, col = lax.optimization_barrier((row, col))
+    lower, upper = value_bounds(centred, jnp.float64(row), jnp.float64(col))
+    value = jnp.minimum(jnp.maximum(found.value, lower), upper)
+    return MatrixSolution(value, row, col, jnp.abs(upper - lower))
+
+
+def _accurate(
+    found: MatrixSolution, centred: Float[Array, "m n"], offset: Scalar
+) -> Bool[Array, ""]:
+    """Whether a tiny relative change to each payoff would close the gap."""
+    slack = (EXACT_GAP + rounding_gap(found.row.dtype)) * jnp.abs(centred)
+    row, col = jnp.float64(found.row), jnp.float64(found.col)
+    lower, _ = value_bounds(centred + slack, row, col)
+    _, upper = value_bounds(centred - slack, row, col)
+    return upper - lower <= rounding_gap(jnp.float64) * offset
+
+
+def _solve_unit(unit: Float[Array, "m n"], rounding: Scalar, dtype: DTypeLike) -> MatrixSolution:
+    """Solve a game with payoffs from -1 to 1, where rounding to `dtype` may cost `rounding`."""
 
     def unproven(search: tuple[Array, MatrixSolution]) -> Array:
         attempts, best = search
         accepted = read(jnp.asarray(_ACCEPTED_GAP), jnp.maximum(attempts - 1, 0)) + rounding
-        return jnp.isfinite(spread) & (attempts < len(_NOISE)) & ~(best.gap <= accepted)
+        return (attempts < len(_NOISE)) & ~(best.gap <= accepted)
 
     def attempt(search: tuple[Array, MatrixSolution]) -> tuple[Array, MatrixSolution]:
         attempts, best = search
         start = lax.cond(
             attempts > 0, lambda: Tableau.of(_jitter(unit, attempts)), lambda: Tableau.of(unit)
         )
-        # From the minmax column, most games with a saddle point take a single pivot.
-        first = lax.rem(start.minmax_column() + attempts, np.int32(n))
+        first = lax.rem(start.minmax_column() + attempts, np.int32(unit.shape[1]))
         end = start.optimised(first)
         row, col = end.strategies(dtype)
         lower, upper = value_bounds(unit, row.astype(jnp.float64), col.astype(jnp.float64))
         value = jnp.minimum(jnp.maximum(end.value, lower - rounding), upper + rounding)
-        found = MatrixSolution(value, row, col, jnp.abs(upper - lower))
-        keep = (best.gap < found.gap) | jnp.isnan(found.gap)
-        return attempts + 1, jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, found)
+        return attempts + 1, _better(best, MatrixSolution(value, row, col, jnp.abs(upper - lower)))
 
-    nan, (m, n) = jnp.float64(jnp.nan), payoff.shape
-    nothing = MatrixSolution(nan, jnp.full(m, nan, dtype), jnp.full(n, nan, dtype), nan)
-    _, best = lax.while_loop(unproven, attempt, (jnp.int32(0), nothing))
-    value, gap = 2 * (origin + spread * best.value), 2 * (spread * best.gap)
-    return MatrixSolution(value.astype(dtype), best.row, best.col, gap.astype(dtype))
+    return lax.while_loop(unproven, attempt, (jnp.int32(0), _unsolved(unit.shape, dtype)))[1]
+
+
+def _better(best: MatrixSolution, found: MatrixSolution) -> MatrixSolution:
+    keep = (best.gap < found.gap) | jnp.isnan(found.gap)
+    return jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, found)
+
+
+def _unsolved(shape: tuple[int, ...], dtype: DTypeLike) -> MatrixSolution:
+    nan, (m, n) = jnp.float64(jnp.nan), shape
+    return MatrixSolution(nan, jnp.full(m, nan, dtype), jnp.full(n, nan, dtype), nan)
+
+
+def _first(flags: Bool[Array, "n"]) -> Bool[Array, "n"]:
+    places = indices(len(flags))
+    return places == jnp.where(flags, places, len(flags)).min()
 
 
 def _jitter(unit: Float[Array, "m n"], attempt: Int[Array, ""]) -> Float[Array, "m n"]:

@@ -7,7 +7,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from jaxmarl_minimax.kernels import Index, indices, read
-from jaxmarl_minimax.solvers.certificate import Equilibrium
+from jaxmarl_minimax.solvers.certificate import Equilibrium, rounding_gap
 from jaxmarl_minimax.solvers.closed_form import equalise
 from jaxmarl_minimax.solvers.tracking import Masks
 
@@ -49,15 +49,18 @@ def _equalised(
 ) -> tuple[Equilibrium, Bool[Array, ""]]:
     """On the first `size` actions that each side plays."""
     rows, cols = _played(known.row, size), _played(known.col, size)
-    origin = read(payoff, rows[0], cols[0])
+    origin = known.value
     by_row, by_col = _lines(payoff, rows) - origin, _lines(payoff.T, cols) - origin
     subgames = _lines(by_row.T, cols).T, _lines(by_col.T, rows).T
     x, y = (equalise(jnp.float64(game)).astype(payoff.dtype) for game in subgames)
-    wins, losses = (x[:, None] * by_row).sum(0), (y[:, None] * by_col).sum(0)
-    value = (x * subgames[0][:, 0]).sum()
+    terms = x * subgames[0][:, 0]
+    value = terms.sum()
 
-    # In float32, this allows a gap of at most 8e-6 of the payoff range.
-    slack = 2 * jnp.finfo(payoff.dtype).eps * jnp.abs(subgames[0]).sum()
+    # Each payoff may be out by its own rounding, so a huge one that is not met excuses nothing.
+    rounding = rounding_gap(payoff.dtype)
+    wins = (x[:, None] * (by_row + rounding * jnp.abs(by_row))).sum(0)
+    losses = (y[:, None] * (by_col - rounding * jnp.abs(by_col))).sum(0)
+    slack = rounding * jnp.abs(terms).sum()
     proven = (wins >= value - slack).all() & (losses <= value + slack).all()
     for weights in (x, y):
         proven &= (weights >= 0).all() & (weights.sum() > 0.5)

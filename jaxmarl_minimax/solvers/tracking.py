@@ -39,14 +39,20 @@ class Tracker(NamedTuple):
         change = (jnp.float64(new) - old) * self.scale
         return self._replace(tableau=self.tableau.changed(i, j, change))
 
-    def solved(self, payoff: Float[Array, "m n"]) -> tuple["Tracker", Equilibrium, Flag]:
-        """At its optimum, with that solution of `payoff` and whether the duality gap proves it."""
-        tableau, dtype, spread = self.tableau.repaired(), payoff.dtype, _spread(payoff)
+    def solved(
+        self, payoff: Float[Array, "m n"], origin: Float[Array, ""]
+    ) -> tuple["Tracker", Equilibrium, Flag]:
+        """At its optimum, with that solution of `payoff` and whether the duality gap proves it.
+
+        The gap must be small beside the distance from `origin` of the payoffs that are played.
+        """
+        tableau, dtype, centred = self.tableau.repaired(), payoff.dtype, jnp.float64(payoff) - origin
         row, col = tableau.strategies(dtype)
-        lower, upper = value_bounds(_centred(payoff), jnp.float64(row), jnp.float64(col))
-        found = Equilibrium((payoff[0, 0] + (lower + upper) / 2).astype(dtype), row, col)
-        tolerance = spread * (EXACT_GAP + rounding_gap(dtype))
-        proven = jnp.isfinite(spread) & (jnp.abs(upper - lower) <= tolerance)
+        lower, upper = value_bounds(centred, jnp.float64(row), jnp.float64(col))
+        found = Equilibrium((origin + (lower + upper) / 2).astype(dtype), row, col)
+        played = ((row[:, None] * jnp.abs(payoff - origin)).sum(0) * col).sum()
+        tolerance = jnp.float64(played) * (EXACT_GAP + rounding_gap(dtype))
+        proven = jnp.isfinite(played) & (jnp.abs(upper - lower) <= tolerance)
         return self._replace(tableau=tableau), found, proven
 
     def packed(self) -> "Packed":

@@ -59,7 +59,7 @@ def revise(
     # Solving a 2x2 game costs no more than proving that there is no need to.
     if payoff.shape == (2, 2):
         return lax.cond(new == old, lambda: known, afresh), None
-    stands = _survives(known, payoff, masks, change)
+    stands = _survives(known, payoff, change)
 
     def in_closed_form() -> Guess:
         return lax.cond(
@@ -69,7 +69,7 @@ def revise(
     def follow(packed: Packed) -> tuple[Packed, Guess]:
         tracker = packed.unpacked().changed(i, j, old, new)
         tracker, *guess = lax.cond(
-            stands, lambda: (tracker, known, True), lambda: tracker.solved(legal())
+            stands, lambda: (tracker, known, True), lambda: tracker.solved(legal(), known.value)
         )
         return tracker.packed(), tuple(guess)
 
@@ -87,7 +87,7 @@ def revise(
 
 
 def _survives(
-    known: Equilibrium, payoff: Float[Array, "m n"], masks: Masks, change: Change
+    known: Equilibrium, payoff: Float[Array, "m n"], change: Change
 ) -> Bool[Array, ""]:
     """Whether an equilibrium of `payoff` is sure to remain one once `change` is made.
 
@@ -99,23 +99,12 @@ def _survives(
     row_unplayed, col_unplayed = read(row, i) == 0, read(col, j) == 0
 
     def stays_out() -> Array:
-        corner_counts = (i + j > 0) & (masks is None or masks[0][0] & masks[1][0])
         rounding = jnp.abs(value) * jnp.finfo(value.dtype).eps
         row_edge = ((read(payoff, i) - value) * col).sum() + (new - old) * read(col, j)
         col_edge = ((value - read(payoff.T, j)) * row).sum() - (new - old) * read(row, i)
         row_stays_out = row_unplayed & (col_unplayed | (new < old) | (row_edge <= -rounding))
         col_stays_out = col_unplayed & ((new > old) | (col_edge <= -rounding))
-        # The proof is relative to the payoff range, so it lapses if an outlier has shrunk much.
-        # This payoff was no outlier if the corner's is as far out.
-        corner = jnp.where(corner_counts, payoff[0, 0], value)
-        reach = jnp.maximum(_magnitude(new - value), _magnitude(corner - value))
-        same_scale = jnp.isfinite(new) & (reach >= _magnitude(old - value))
-        return (new == old) | (same_scale & (row_stays_out | col_stays_out))
+        return (new == old) | (jnp.isfinite(new) & (row_stays_out | col_stays_out))
 
     # This branch is the hard one to predict. On its own, it need not wait for `new`.
     return lax.cond(row_unplayed | col_unplayed, stays_out, lambda: new == old)
-
-
-def _magnitude(x: Float[Array, ""]) -> Int[Array, ""]:
-    """The exponent of `x` in base 16, plus a constant."""
-    return lax.bitcast_convert_type(jnp.abs(x).astype(jnp.float32), jnp.int32) >> 25

@@ -63,7 +63,7 @@ def test_a_tracker_follows_its_game_without_starting_afresh():
     def track(packed, payoff, masks, i, j, new):
         tracker = packed.unpacked().changed(i, j, read(payoff, i, j), new)
         payoff = write(payoff, new, i, j)
-        tracker, found, proven = tracker.solved(copy_legal(payoff, *masks))
+        tracker, found, proven = tracker.solved(copy_legal(payoff, *masks), np.float32(0))
         return tracker.packed(), payoff, found, proven
 
     rng, count = np.random.default_rng(0), 50
