@@ -1,54 +1,65 @@
 """OpenSpiel's two-player zero-sum games in which both sides move at once and see everything."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+import contextlib
+import functools
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
 from jaxtyping import ArrayLike
 
+from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.interop.extras import require, silenced
+from jaxmarl_minimax.interop.openspiel_listing import (
+    Listed,
+    list_by_history,
+    list_by_move,
+    list_by_text,
+)
+from jaxmarl_minimax.interop.openspiel_replay import MismatchError, replay
+from jaxmarl_minimax.interop.openspiel_rules import Game, Rules
+from jaxmarl_minimax.interop.openspiel_size import TooLargeError
 
 PREFIX = "openspiel:"
+
+_DEFAULT_HORIZON = 1000
+_NEGLIGIBLE = 2.0**-64  # beyond float64's precision
 
 
 def load_openspiel(name: str, discount: ArrayLike = 1) -> MarkovGame:
     """The game that `pyspiel.load_game(name)` gives."""
     pyspiel = require("pyspiel", "openspiel")
+    with _naming(name), silenced():
+        return _convert(pyspiel.load_game(name), discount)
+
+
+def from_openspiel(game: Game, discount: ArrayLike = 1) -> MarkovGame:
+    """List a `pyspiel.Game`. Action i is OpenSpiel's action i, and player 0 takes the rows."""
+    with _naming(str(game)):
+        return _convert(game, discount)
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
     try:
-        with silenced():
-            return from_openspiel(pyspiel.load_game(name), discount)
+        yield
     except (RuntimeError, IndexError, ValueError) as error:  # as C++ exceptions arrive
         reason = str(error).partition("\n")[0].removesuffix(" Available games are:")
-        raise ValueError(f"{PREFIX}{name}: {reason}") from error
+        raise ValueError(f"{PREFIX}{name}: {reason}".replace("\n", r"\n")) from error
 
 
-def from_openspiel(game: Any, discount: ArrayLike = 1) -> MarkovGame:
-    """List a `pyspiel.Game`. Action i is OpenSpiel's action i, and player 0 takes the rows."""
+def _convert(game: Game, discount: ArrayLike) -> MarkovGame:
+    checks.check_number("discount", discount, 0, 1)
     _check_kind(game)
-    rules = _Rules(game)
-    start: dict[_Position, float] = {}
-    for prob, state in _after_chance(game.new_initial_state()):
-        if state.is_terminal():
-            raise ValueError("the game can end before anyone moves")
-        position = _Position(state)
-        start[position] = start.get(position, 0) + prob
-    # The two sides of a matrix game may have different numbers of actions.
-    row, col = (
-        state.legal_actions(player) if rules.one_shot else range(game.num_distinct_actions())
-        for player in (0, 1)
-    )
-    listed = MarkovGame.from_rules(
-        start, rules.outcomes, row, col, legal=rules.legal, discount=discount
-    )
-    if both := rules.endings & rules.visited.keys():
-        raise ValueError(
-            f"the game sometimes ends in the state {min(both)!r} and sometimes goes on, so"
-            " str(state) hides something, such as a move limit; try a longer horizon"
-        )
-    return listed.named(rules.visited, rules.labels(0, row), rules.labels(1, col))
+    rules = Rules(game)
+    listed = _list(rules, 1.0 if checks.is_traced(discount) else np.asarray(discount).item())
+    converted = MarkovGame(**listed.tables._asdict(), discount=discount)
+    return converted.named(listed.names, rules.labels(0), rules.labels(1))
 
 
-def _check_kind(game: Any) -> None:
+def _check_kind(game: Game) -> None:
     kind = game.get_type()
     if game.num_players() != 2:
         raise ValueError(f"the game must have 2 players, not {game.num_players()}")
@@ -62,57 +73,69 @@ def _check_kind(game: Any) -> None:
             raise ValueError(f"the game must {rule}, but OpenSpiel marks it as {found.name}")
 
 
-class _Position(str):
-    """`str(state)`, by which states are told apart, with a state that it stands for."""
-
-    state: Any
-
-    def __new__(cls, state: Any) -> Self:
-        position = super().__new__(cls, state)
-        position.state = state
-        return position
-
-
-class _Rules:
-    """A game's rules, as `from_rules` takes them, and the names that they meet on the way."""
-
-    def __init__(self, game: Any) -> None:
-        self.one_shot = game.get_type().information.name == "ONE_SHOT"
-        self.visited: dict[str, None] = {}
-        self.endings: set[str] = set()
-        self.action_names: tuple[dict[int, str], ...] = {}, {}
-
-    def legal(self, position: _Position) -> tuple[list[int], list[int]]:
-        state = position.state
-        self.visited[str(position)] = None
-        legal = state.legal_actions(0), state.legal_actions(1)
-        for player, names in enumerate(self.action_names):
-            for action in legal[player] - names.keys():
-                names[action] = state.action_to_string(player, action)
-        return legal
-
-    def outcomes(self, position: _Position, a: int, b: int) -> Iterator[tuple[float, float, Any]]:
-        moved, before = position.state.clone(), position.state.player_return(0)
-        moved.apply_actions([a, b])
-        for prob, state in _after_chance(moved):
-            over = state.is_terminal()
-            if over and not self.one_shot:  # whose text is the whole matrix
-                self.endings.add(str(state))
-            yield prob, state.player_return(0) - before, None if over else _Position(state)
-
-    def labels(self, player: int, actions: Any) -> list[Any]:
-        """OpenSpiel's names for a player's actions, or their numbers if those clash."""
-        names = [self.action_names[player].get(action, action) for action in actions]
-        return names if len(set(names)) == len(names) else actions
+def _list(rules: Rules, discount: float) -> Listed:
+    """Decide what becomes of the game's limit on moves, and list it."""
+    horizon, usual = _given_horizon(rules.game), _has_usual_horizon(rules.game)
+    if usual and horizon is None:
+        return _without_horizon(rules, _DEFAULT_HORIZON)
+    if usual and horizon is not None and horizon < 0:  # OpenSpiel's way to ask for none
+        return _first_faithful(rules, [list_by_text], math.inf)
+    # The usual horizon changes only the last move. Other games may use the move number anywhere.
+    listings = [functools.partial(list_by_move, reuse=x) for x in [True] * usual + [False]]
+    try:
+        return _first_faithful(rules, listings, math.inf)
+    except TooLargeError as error:
+        limit = rules.game.max_game_length()
+        if discount**limit < _NEGLIGIBLE:  # so the limit changes no value
+            return _without_horizon(rules, limit)
+        if horizon is None:
+            raise
+        raise ValueError(
+            f"with a horizon of {horizon:,}, {error}; set a shorter one"
+            + ", or leave it out and set a discount" * usual
+        ) from error
 
 
-def _after_chance(state: Any) -> Iterator[tuple[float, Any]]:
-    """Each state at which chance stops, in OpenSpiel's order, with its probability."""
-    pending = [(1.0, state)]
-    while pending:
-        reach, state = pending.pop()
-        if state.is_chance_node():
-            draws = reversed(state.chance_outcomes())
-            pending += [(reach * prob, state.child(draw)) for draw, prob in draws]
+def _without_horizon(rules: Rules, horizon: int) -> Listed:
+    # Well short of the horizon, since a wrapper such as start_at may have used some of it.
+    return _first_faithful(rules, [list_by_text], horizon // 2)
+
+
+def _first_faithful(
+    rules: Rules, listings: Sequence[Callable[[Rules], Listed]], most_moves: float
+) -> Listed:
+    """The first listing to pass the replay. The last resort merges no states."""
+    causes: list[MismatchError] = []
+    for listing in [*listings, list_by_history]:
+        try:
+            replay(rules, listed := listing(rules), most_moves)
+        except MismatchError as error:
+            causes.append(error)
+        except TooLargeError as error:
+            if not causes:
+                raise
+            raise ValueError(
+                f"str(state) hides something that matters: between states that print alike,"
+                f" {causes[-1]}. With those states told apart, {error}"
+            ) from error
         else:
-            yield reach, state
+            return listed
+    raise ValueError(f"the same history does not always play out the same way: {causes[-1]}")
+
+
+def _given_horizon(game: Game) -> int | None:
+    """`str(game)` holds the parameters that were set, with those of any game that it wraps."""
+    found = re.search(r"[(,]horizon=(-?\d+)", str(game))
+    if not found:
+        return None
+    # restricted_nash_response writes out the defaults too.
+    return None if "rnr_" in str(game) and int(found[1]) == _DEFAULT_HORIZON else int(found[1])
+
+
+def _has_usual_horizon(game: Game) -> bool:
+    """Whether the game, or one that it wraps, takes a `horizon` that is 1,000 by default."""
+    names = re.findall(r"(\w+)\(", str(game).replace("rnr_", ""))
+    return any(
+        kind.short_name in names and kind.parameter_specification.get("horizon") == _DEFAULT_HORIZON
+        for kind in require("pyspiel", "openspiel").registered_games()
+    )
