@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.protocols import Step, SwarmEnv, ZeroSumEnv
+from jaxmarl_minimax.envs.protocols import Step, SwarmEnv, ZeroSumEnv, refuse_masked_swarm
 from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.experiment import Experiment
 from jaxmarl_minimax.kernels import obstacles
@@ -27,7 +27,8 @@ _TWO_PLAYER_STEPS = 200
 
 def check_env(env: Any) -> None:
     """Play a `SwarmEnv` or `ZeroSumEnv` at random, and raise a `ValueError` at its first fault."""
-    two_players = hasattr(env, "legal") or (
+    refuse_masked_swarm(env)
+    two_players = callable(getattr(env, "legal", None)) or (
         hasattr(env, "discount") and not hasattr(env, "actions")
     )
     _check_members(env, ZeroSumEnv if two_players else SwarmEnv)

@@ -1,5 +1,6 @@
 """Environments written as functions. Each is a pytree of settings, and never resets itself."""
 
+import inspect
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
@@ -71,13 +72,43 @@ class ZeroSumEnv(Protocol):
         """Both players act at once."""
 
 
+def refuse_masked_swarm(env: object) -> None:
+    """Nothing that plays a swarm reads masks, so it would take the actions that they forbid.
+
+    A swarm with `legal` may pass for a `ZeroSumEnv`, so this comes before any test of its kind.
+    """
+    if callable(getattr(env, "legal", None)) and _steps_as_swarm(env):
+        raise ValueError(
+            f"{type(env).__name__} is a swarm with a legal method, and swarms cannot have illegal"
+            " actions. Remove legal, and let step give those actions a meaning, such as waiting"
+        )
+
+
+def _steps_as_swarm(env: object) -> bool:
+    """Whether `step` takes all the actions as one argument, and not a row and a column."""
+    step = getattr(env, "step", None)
+    if isinstance(env, type) or not callable(step):
+        return False
+
+    def takes(count: int) -> bool:
+        try:
+            inspect.signature(step).bind(*range(count))
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    if takes(3) != takes(4):
+        return takes(3)
+    return isinstance(env, SwarmEnv) and not isinstance(env, ZeroSumEnv)
+
+
 def action_counts(env: ZeroSumEnv) -> tuple[int, int]:
     row, col = jax.eval_shape(_first_legal, env)
     return len(row), len(col)
 
 
 def for_training(env: Any) -> list[Any]:
-    """The worlds in which to train for `env`: itself, unless it has a `for_training` method."""
+    """The environments to train in for `env`: itself, unless it has a `for_training` method."""
     return env.for_training() if hasattr(env, "for_training") else [env]
 
 

@@ -9,7 +9,13 @@ from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.envs.protocols import Step, SwarmEnv, ZeroSumEnv, agent_count
+from jaxmarl_minimax.envs.protocols import (
+    Step,
+    SwarmEnv,
+    ZeroSumEnv,
+    agent_count,
+    refuse_masked_swarm,
+)
 from jaxmarl_minimax.envs.views import Tabulated
 from jaxmarl_minimax.pytree import frozen, static
 
@@ -68,6 +74,7 @@ class Pair:
 
 
 def by_agent(env: Any, horizon: int | None) -> Swarm | Pair:
+    refuse_masked_swarm(env)
     if isinstance(env, MarkovGame | ZeroSumEnv):
         horizon = DEFAULT_HORIZON if horizon is None else horizon
         checks.check_count("horizon", horizon)

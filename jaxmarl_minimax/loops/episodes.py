@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxtyping import Float, Key
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count
+from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count, refuse_masked_swarm
 from jaxmarl_minimax.envs.pursuit import Pursuit
 from jaxmarl_minimax.fingerprint import with_current_code
 from jaxmarl_minimax.kernels import random
@@ -115,6 +115,7 @@ def _play(
 
 def _checked(env: Any, policy: Any, episodes: int | None, seed: int) -> tuple[Any, Array, int]:
     """The policy as a pytree, the episodes' key, and their number."""
+    refuse_masked_swarm(env)
     if not isinstance(env, SwarmEnv):
         raise ValueError(
             f"env must be a swarm, such as make('pursuit'), not {env!r}. A Markov game's policies"

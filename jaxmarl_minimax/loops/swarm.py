@@ -1,4 +1,4 @@
-"""Like agents in many worlds, who act from one network and all teach it."""
+"""Independent DQN with shared parameters, in parallel environments."""
 
 from typing import Any, NamedTuple
 
@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array, lax
-from jaxtyping import Float, Int, Key, UInt32
+from jaxtyping import Bool, Float, Int, Key, PyTree, UInt32
 
-from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count, for_training
+from jaxmarl_minimax.envs.protocols import SwarmEnv, agent_count, for_training, refuse_masked_swarm
 from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.learners.dqn import Memory
 from jaxmarl_minimax.learners.replay import Experience
@@ -112,6 +112,8 @@ class SwarmLoop:
     def _worlds(self) -> list[tuple[SwarmEnv, int]]:
         """Each environment to train in, and the number of worlds that gives it an equal share."""
         envs = for_training(self.env)
+        for env in (self.env, *envs):
+            refuse_masked_swarm(env)
         share = self.learner.parallel / len(envs)
         return [(env, max(round(share / agent_count(env)), 1)) for env in envs]
 
@@ -145,7 +147,12 @@ class SwarmLoop:
             jnp.where(terminated, 0.0, self.learner.discount),
             self._observe([step.state for step in steps]),
         )
-        memory = self.learner.learn(run.memory, self.env, learn_key, new, _all_agents(ended), clock)
+        last = _all_agents(ended)
+        if any(hasattr(env, "live_agents") for env, _ in groups):
+            pairs = zip(groups, run.states, strict=True)
+            live = _all_agents([_live_agents(env, batch) for (env, _), batch in pairs])
+            new, last = _without_the_dead(new, live), last | ~live
+        memory = self.learner.learn(run.memory, self.env, learn_key, new, last, clock)
         return run._replace(memory=memory, states=states)
 
     def _validate(self, kept: Kept, params: Any, stream: UInt32[Array, "2"]) -> Kept:
@@ -170,6 +177,18 @@ class SwarmLoop:
     ) -> dict[str, Array]:
         policy = self.learner.policy(params, self.env)
         return score(env, policy, jax.random.wrap_key_data(stream), episodes)
+
+
+def _live_agents(env: SwarmEnv, states: PyTree) -> Bool[Array, "worlds agents"]:
+    everyone = jnp.ones(agent_count(env), bool)
+    return jax.vmap(getattr(env, "live_agents", lambda _: everyone))(states)
+
+
+def _without_the_dead(new: Experience, live: Bool[Array, "agents"]) -> Experience:
+    """The replay takes a fixed number of rows, so live agents take turns to fill a dead one's."""
+    donors = jnp.flatnonzero(live, size=len(live))[jnp.cumsum(~live) % jnp.maximum(live.sum(), 1)]
+    rows = jnp.where(live, jnp.arange(len(live)), donors)
+    return jax.tree.map(lambda x: x[rows], new)
 
 
 def _all_agents(batches: list[Array]) -> Array:

@@ -122,6 +122,67 @@ def test_each_training_size_gets_an_equal_share():
     assert loop.agent_steps == 512
 
 
+@jm.frozen
+class Masked(Bandit):
+    def legal(self, state):
+        return jnp.array([[True, False]] * 3)
+
+
+@jm.frozen
+class MaskedWithDiscount(Masked):
+    """It has every member of a `ZeroSumEnv` too."""
+
+    discount = 0.9
+
+
+@pytest.mark.parametrize("env", [Masked(), MaskedWithDiscount()], ids=type)
+@pytest.mark.parametrize(
+    "call", [jm.Experiment, jm.check_env, jm.to_pettingzoo, lambda env: jm.evaluate(env, "random")]
+)
+def test_a_swarm_with_legal_actions_is_refused_by_name(env, call):
+    with pytest.raises(ValueError, match=f"{type(env).__name__} is a swarm with a legal method"):
+        call(env)
+
+
+def test_a_swarm_may_not_train_in_one_with_legal_actions():
+    @jm.frozen
+    class Outer(Bandit):
+        def for_training(self):
+            return [Masked()]
+
+    with pytest.raises(ValueError, match="Masked is a swarm with a legal method"):
+        jm.train(KEY, jm.Experiment(Outer()), 10)
+
+
+@jm.frozen
+class Mortal:
+    """Agent 0 dies on the first step, and is then paid 100 a step. The other is paid 1."""
+
+    actions, horizon = 2, 4
+
+    def reset(self, key):
+        return jnp.int32(0)
+
+    def observe(self, state):
+        return jnp.ones((2, 1))
+
+    def live_agents(self, state):
+        return jnp.array([state == 0, True])
+
+    def step(self, key, state, actions):
+        reward = jnp.where(self.live_agents(state), 1.0, 100.0)
+        return jm.Step(state + 1, reward, jnp.array([True, False]), state == 3)
+
+
+def test_the_dead_teach_nothing():
+    small = {"parallel": 4, "batch_size": 4, "replay_size": 32, "hidden": 2, "validate_every": 0}
+    loop = jm.Experiment(Mortal(), jm.SharedDQN(n_step=2, discount=0.5, **small)).loop
+    play = jax.jit(lambda: loop.advance(None, loop.init(None, KEY), jm.Clock(0, 9), 9))
+    rows = play().memory.replay.rows
+    targets = set(zip(rows.reward.ravel().tolist(), rows.discount.ravel().tolist(), strict=True))
+    assert targets == {(1, 0), (1, 0.5), (1.5, 0.25)}  # a death, one step and two
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
