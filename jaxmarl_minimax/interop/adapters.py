@@ -3,9 +3,10 @@
 from typing import Any
 
 from jaxmarl_minimax.interop.from_jaxmarl import JaxMARLSwarm
+from jaxmarl_minimax.interop.jaxmarl_checks import Env
 
 
-def from_jaxmarl(source: Any, horizon: int | None = None) -> JaxMARLSwarm:
+def from_jaxmarl(source: "Env | str", horizon: int | None = None) -> JaxMARLSwarm:
     """A JaxMARL environment, or the name of one, as a swarm that `SharedDQN` can train in."""
     return JaxMARLSwarm(source, horizon)  # type: ignore[arg-type]
 

@@ -1,52 +1,71 @@
 """JaxMARL's environments as swarms."""
 
+import contextlib
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Float, Int, Key
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.protocols import Step
 from jaxmarl_minimax.interop.extras import require, silenced
+from jaxmarl_minimax.interop.jaxmarl_checks import (
+    Env,
+    check_suitable,
+    legal_masks,
+    own_dones,
+    typed_like,
+)
+from jaxmarl_minimax.loops.worlds import in_any_run
 from jaxmarl_minimax.pytree import assign, frozen, static
 
 PREFIX = "jaxmarl:"
 
 
 class State(NamedTuple):
-    inner: Any
+    inner: PyTree
     observations: Float[Array, "agents features"]
     step: Int[Array, ""]
+    terminated: Bool[Array, "agents"]
 
 
 @frozen
 class JaxMARLSwarm:
     """A JaxMARL environment whose agents all have the same observations and discrete actions.
 
-    JaxMARL has one `done` for both kinds of ending. From the environment's `max_steps` on it counts
-    as a truncation, and before that as a termination.
+    JaxMARL has one `done` for both kinds of ending. One that only the time limit brings about is a
+    truncation, and any other a termination, which lasts for the rest of the episode.
 
     Attributes:
         source: The environment, or the name that `jaxmarl.make` knows it by.
-        horizon: The most steps in an episode. By default it follows from `max_steps`.
+        horizon: The most steps in an episode. By default it follows from the time limit.
     """
 
-    source: Any = static()
+    source: "Env | str" = static()
     horizon: int = static(default=None)
 
     def __post_init__(self) -> None:
-        env = self._env
-        if not hasattr(env, "step_env"):
-            raise ValueError(f"source must be a JaxMARL environment or its name, not {env!r}")
-        if self.horizon is None:
-            if not hasattr(env, "max_steps"):
-                raise ValueError(f"{env.name} has no max_steps, so give it a horizon")
-            assign(self, horizon=int(env.max_steps) + 1)  # MPE ends one step after max_steps
-        checks.check_count("horizon", self.horizon)
-        _check_alike(env)
+        source = self.source
+        if isinstance(source, str):
+            names = require("jaxmarl", "jaxmarl").registered_envs
+            checks.check_choice("JaxMARL environment", source, names)
+        elif isinstance(source, type) or not hasattr(source, "step_env"):
+            raise ValueError(f"source must be a JaxMARL environment or its name, not {source!r}")
+        if self.horizon is not None:
+            checks.check_count("horizon", self.horizon)
+        with _naming(source if isinstance(source, str) else type(source).__name__):
+            limit = _time_limit(self._env)
+            # MPE ends one step after max_steps.
+            horizon = self.horizon or (None if limit is None else limit + 1)
+            with jax.core.eval_context():
+                check_suitable(self._env, horizon or checks.LARGEST_COUNT)
+            if horizon is None:
+                raise ValueError("it has no max_steps, so give it a horizon")
+        assign(self, horizon=horizon)
 
     @property
     def actions(self) -> int:
@@ -54,54 +73,80 @@ class JaxMARLSwarm:
 
     def reset(self, key: Key[Array, ""]) -> State:
         observations, inner = self._env.reset(key)
-        return State(inner, self._stacked(observations), jnp.int32(0))
+        nobody = jnp.zeros(len(self._env.agents), bool)
+        return State(inner, self._stacked(observations), jnp.int32(0), nobody)
 
     def observe(self, state: State) -> Float[Array, "agents features"]:
         return state.observations
 
+    def live_agents(self, state: State) -> Bool[Array, "agents"]:
+        return ~state.terminated
+
     def step(self, key: Key[Array, ""], state: State, actions: Int[Array, "agents"]) -> Step:
-        env = self._env
+        env, taken = self._env, state.step + 1
         # `step` would reset by itself, and drop the last observation.
         named = dict(zip(env.agents, actions, strict=True))
-        observations, inner, reward, done, _ = env.step_env(key, state.inner, named)
-        inner = jax.tree.map(lambda new, old: jnp.asarray(new, old.dtype), inner, state.inner)
-        state = State(inner, self._stacked(observations), state.step + 1)
-        out_of_time = done["__all__"] & (state.step >= getattr(env, "max_steps", self.horizon))
-        ended = jnp.stack([done.get(name, False) | done["__all__"] for name in env.agents])
-        truncated = out_of_time | (state.step >= self.horizon)
-        return Step(state, self._stacked(reward)[:, 0], ended & ~out_of_time, truncated)
+        observations, inner, rewards, done, _ = env.step_env(key, state.inner, named)
+        over = jnp.asarray(done["__all__"], bool)
+        out_of_time = over & (taken >= (_time_limit(env) or self.horizon))
+        ended = own_dones(env, done) | over
+        ended = lax.cond(
+            in_any_run(out_of_time),
+            lambda: jnp.where(out_of_time, self._ended_anyway(key, state, named, done), ended),
+            lambda: ended,
+        )
+        reward, terminated = self._stacked(rewards)[:, 0], state.terminated | ended
+        if (masks := legal_masks(env, state.inner)) is not None:
+            # Random play met no illegal action, but cannot rule one out, and this cannot raise.
+            legal = jnp.take_along_axis(masks, actions[:, None], 1, mode="clip")[:, 0]
+            reward = jnp.where(legal | state.terminated, reward, jnp.nan)
+        state = State(
+            typed_like(inner, state.inner), self._stacked(observations), taken, terminated
+        )
+        return Step(state, reward, terminated, out_of_time | (taken >= self.horizon))
+
+    def _ended_anyway(
+        self,
+        key: Key[Array, ""],
+        state: State,
+        actions: Mapping[str, Array],
+        done: Mapping[str, Array],
+    ) -> Bool[Array, "agents"]:
+        """Who would have been done on the last step even with time left."""
+        env, inner = self._env, state.inner
+        if _time_limit(env) and hasattr(inner, "step") and hasattr(inner, "replace"):
+            earlier = env.step_env(key, inner.replace(step=inner.step - 1), actions)[3]
+            return own_dones(env, earlier) | jnp.asarray(earlier["__all__"], bool)
+        own = own_dones(env, done)
+        return own & ~own.all()  # the time limit does not single anyone out
 
     @property
-    def _env(self) -> Any:
+    def _env(self) -> Env:
         return _make(self.source) if isinstance(self.source, str) else self.source
 
-    def _stacked(self, named: dict[str, Array]) -> Float[Array, "agents n"]:
+    def _stacked(self, named: Mapping[str, Array]) -> Float[Array, "agents n"]:
         return jnp.stack([jnp.ravel(named[name]) for name in self._env.agents]).astype(float)
 
 
 @functools.cache
-def _make(name: str) -> Any:
-    jaxmarl = require("jaxmarl", "jaxmarl")
-    checks.check_choice("JaxMARL environment", name, jaxmarl.registered_envs)
+def _make(name: str) -> Env:
     with silenced(), jax.ensure_compile_time_eval():
-        return jaxmarl.make(name)
+        return require("jaxmarl", "jaxmarl").make(name)
 
 
-def _check_alike(env: Any) -> None:
-    counts = {getattr(env.action_space(name), "n", None) for name in env.agents}
-    if None in counts:
-        raise ValueError(f"{env.name} has actions that are not discrete, which a DQN cannot take")
-    observations, state = jax.eval_shape(env.reset, jax.random.key(0))
-    if len(counts) > 1 or len({observations[name].shape for name in env.agents}) > 1:
-        raise ValueError(
-            f"{env.name}'s agents differ in their observations or actions, so they cannot share"
-            " one network"
-        )
+def _time_limit(env: Env) -> int | None:
+    if hasattr(env, "num_inner_steps") and hasattr(env, "num_outer_steps"):  # as the coin game has
+        return int(env.num_inner_steps * env.num_outer_steps)
+    limit = getattr(env, "max_steps", None)
+    return None if limit is None else int(limit)
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """An environment that breaks JaxMARL's interface can fail in any way at all."""
     try:
-        jax.eval_shape(env.get_avail_actions, state)
-    except NotImplementedError:
-        return
-    with jax.ensure_compile_time_eval():
-        available = jax.tree.leaves(env.get_avail_actions(env.reset(jax.random.key(0))[1]))
-        if not all(mask.all() for mask in available):
-            raise ValueError(f"{env.name} has illegal actions, which SharedDQN cannot avoid")
+        yield
+    except Exception as error:
+        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+        reason = next(iter(str(error).splitlines()), "")
+        raise ValueError(f"{PREFIX}{name} cannot be used: {kind}{reason}") from error

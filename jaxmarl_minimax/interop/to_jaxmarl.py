@@ -34,9 +34,13 @@ class JaxMARLEnv(_MultiAgentEnv):
             [jnp.asarray(actions[name], jnp.int32).reshape(()) for name in self.agents]
         )
         step = self._agents.step(key, state, joint)
+        # Traced code cannot raise, and an illegal action has no outcome that could be reported.
+        masks = zip(self._agents.legal(state), joint, strict=True)
+        legal = jnp.stack([(mask & (jnp.arange(len(mask)) == a)).any() for mask, a in masks])
+        reward = jnp.where(legal.all(), step.reward, jnp.nan)
         done = self._named(step.terminated | step.over) | {"__all__": step.over}
         info = {"terminated": step.terminated, "truncated": step.truncated & ~step.terminated}
-        return self.get_obs(step.state), step.state, self._named(step.reward), done, info
+        return self.get_obs(step.state), step.state, self._named(reward), done, info
 
     def get_obs(self, state: Any) -> dict[str, Array]:
         return self._named(self._agents.observe(state))
