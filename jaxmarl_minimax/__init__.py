@@ -31,7 +31,7 @@ _HOMES = {
     "compare": "sweeps.statistics",
     "connect": "sweeps.hosts",
     "evaluate": "loops.episodes",
-    "exploitability": "solvers.response",
+    "exploitability": "solvers.equilibrium",
     "from_jaxmarl": "interop.adapters",
     "frozen": "pytree",
     "load": "sweeps.folder",
@@ -39,7 +39,7 @@ _HOMES = {
     "match": "solvers.match",
     "preset": "presets",
     "save_game": "interop.npz",
-    "solve_game": "solvers.shapley",
+    "solve_game": "solvers.equilibrium",
     "solve_matrix": "solvers.matrix",
     "static": "pytree",
     "summarize": "sweeps.statistics",
@@ -83,11 +83,11 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.presets import preset as preset
     from jaxmarl_minimax.pytree import frozen as frozen
     from jaxmarl_minimax.pytree import static as static
+    from jaxmarl_minimax.solvers.equilibrium import exploitability as exploitability
+    from jaxmarl_minimax.solvers.equilibrium import solve_game as solve_game
     from jaxmarl_minimax.solvers.match import match as match
     from jaxmarl_minimax.solvers.matrix import solve_matrix as solve_matrix
     from jaxmarl_minimax.solvers.response import best_response as best_response
-    from jaxmarl_minimax.solvers.response import exploitability as exploitability
-    from jaxmarl_minimax.solvers.shapley import solve_game as solve_game
     from jaxmarl_minimax.sweeps.folder import load as load
     from jaxmarl_minimax.sweeps.hosts import connect as connect
     from jaxmarl_minimax.sweeps.result import Result as Result

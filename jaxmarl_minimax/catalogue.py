@@ -50,7 +50,8 @@ def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
     Args:
         source: A name from the catalogue; a `.csv`, `.tsv`, `.txt`, `.nfg` or `.npz` file;
             `"openspiel:NAME(parameters)"`; a `pyspiel.Game`; or `"jaxmarl:NAME"`.
-        **options: The game's own, such as `discount`.
+        **options: The game's own, such as `discount`. A `MarkovGame` also takes `horizon`, for
+            `MarkovGame.with_horizon`.
 
     Example:
         >>> make("soccer", rows=4, cols=5).reward.shape
@@ -58,21 +59,29 @@ def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
     """
     check_options(source, options)
     name, build = _find(source)
-    game = build(**options)
+    own = _options(build)
+    game = build(**{key: value for key, value in options.items() if key in own})
+    if "horizon" not in own and options.get("horizon") is not None:
+        checks.check_count("horizon", options["horizon"])
+        game = game.with_horizon(options["horizon"])
     if name and isinstance(game, MarkovGame):
         assign(game, recipe=Recipe(name, options_of(source) | options))
     return game
 
 
 def check_options(source: Any, options: Iterable[str]) -> None:
-    known = options_of(source)
+    _, build = _find(source)
+    known = _options(build) | ({} if build is LargeSoccer else {"horizon": None})
     for option in options:
         checks.check_choice(f"{source} option", option, known)
 
 
 def options_of(source: Any) -> dict[str, Any]:
     """A game's options, with their defaults."""
-    _, build = _find(source)
+    return _options(_find(source)[1])
+
+
+def _options(build: Callable[..., Any]) -> dict[str, Any]:
     return {key: x.default for key, x in inspect.signature(build).parameters.items()}
 
 

@@ -42,8 +42,8 @@ def challenge(
         seed: For the challenger and the games.
 
     Returns:
-        `value`, the policy's mean discounted payoff; and `win` and `loss`, the shares of games in
-        which that payoff is above and below zero.
+        `value`, the policy's mean discounted payoff; and `win` and `loss`, the shares of games that
+        end with its undiscounted total above and below zero.
     """
     if not isinstance(env, ZeroSumEnv):
         raise ValueError("env must be a ZeroSumEnv; for a MarkovGame, exploitability is exact")

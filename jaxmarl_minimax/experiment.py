@@ -20,7 +20,8 @@ from jaxmarl_minimax.learners.shared_dqn import SharedDQN
 from jaxmarl_minimax.loops.duel import DuelLoop
 from jaxmarl_minimax.loops.swarm import SwarmLoop
 from jaxmarl_minimax.loops.tabular import TabularLoop
-from jaxmarl_minimax.pytree import assign, frozen, static
+from jaxmarl_minimax.pytree import assign, derived, frozen, static
+from jaxmarl_minimax.solvers.bellman import may_be_slow
 from jaxmarl_minimax.solvers.response import as_policy
 
 DEFAULT_RESTART = 0.005
@@ -47,6 +48,7 @@ class Experiment:
     opponent: Any
     restart: Number | None
     episodes: int | None = static()
+    slow: bool = derived()  # whether scores may need a direct method, and so a call to the host
 
     def __init__(
         self,
@@ -74,6 +76,8 @@ class Experiment:
         assign(
             self, env=env, learner=learner, opponent=opponent, restart=restart, episodes=episodes
         )
+        slow = isinstance(env, MarkovGame) and may_be_slow(env)
+        assign(self, slow=checks.is_traced(slow) or bool(slow))
         watch_code(self)
 
     @property
@@ -84,8 +88,8 @@ class Experiment:
         players = self.learner, self.learner if self.opponent is None else self.opponent
         restart: Any = self.restart
         if any(isinstance(player, MinimaxDQN) for player in players):
-            return DuelLoop(self.env, *players, restart, self.episodes)
-        return TabularLoop(self.env, *players, restart)
+            return DuelLoop(self.env, *players, restart, self.episodes, self.slow)
+        return TabularLoop(self.env, *players, restart, self.slow)
 
     @property
     def updates_per_step(self) -> int:

@@ -9,12 +9,14 @@ from typing import Any, TypeVar, dataclass_transform
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.custom_batching import custom_vmap
 from jaxtyping import Bool, Float
 
 T = TypeVar("T")
 Number = float | Float[Array, ""]  # a setting, which is an array once it is traced
 
 _ASIDE = "jaxmarl_minimax.aside"  # qualified, so that no key of the user's can hide a field
+_DERIVED = "jaxmarl_minimax.derived"
 
 
 def static(*, metadata: Mapping[Any, Any] | None = None, **options: Any) -> Any:
@@ -22,12 +24,19 @@ def static(*, metadata: Mapping[Any, Any] | None = None, **options: Any) -> Any:
     return dataclasses.field(metadata={**(metadata or {}), "static": True}, **options)
 
 
+def derived() -> Any:
+    """Mark a static field that follows from the others, and so is not stored as a setting."""
+    return static(metadata={_DERIVED: True}, init=False)
+
+
 def aside(*, metadata: Mapping[Any, Any] | None = None, **options: Any) -> Any:
     """Mark a field that JAX never sees, such as names. It is None in whatever JAX rebuilds."""
     return dataclasses.field(default=None, metadata={**(metadata or {}), _ASIDE: True}, **options)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, aside, dataclasses.field))
+@dataclass_transform(
+    frozen_default=True, field_specifiers=(static, derived, aside, dataclasses.field)
+)
 def frozen(cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass and a pytree.
 
@@ -95,10 +104,12 @@ def is_record(value: Any) -> bool:
 
 
 def fields_of(record: Any) -> list[dataclasses.Field[Any]]:
-    """The fields that are settings: neither `aside` nor a Flax module's place in its parent."""
+    """The fields that are settings: not `aside`, `derived` or a Flax module's place in another."""
     skipped = ("parent", "name") if hasattr(record, "lazy_init") else ()
     fields = dataclasses.fields(record)
-    return [x for x in fields if x.name not in skipped and not is_aside(x)]
+    return [
+        x for x in fields if x.name not in skipped and not x.metadata.keys() & {_ASIDE, _DERIVED}
+    ]
 
 
 def recipe_of(value: object) -> Any:
@@ -125,6 +136,17 @@ def select(chosen: Bool[Array, "*batch"], when_true: T, when_false: T) -> T:
         return jnp.where(flags, first, second)
 
     return jax.tree.map(pick, when_true, when_false)
+
+
+@custom_vmap
+def in_any_run(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """One answer for all the runs of a `vmap`, under which a `cond` would take both branches."""
+    return flag
+
+
+@in_any_run.def_vmap
+def _across_runs(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return in_any_run(flags.any()), False
 
 
 def by_path(tree: Any) -> dict[str, Any]:

@@ -10,10 +10,10 @@ import xarray
 from jaxmarl_minimax.challenger import challenge
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.protocols import ZeroSumEnv
+from jaxmarl_minimax.learners.player import uniform
 from jaxmarl_minimax.loops.episodes import evaluate, trajectories, yardsticks
+from jaxmarl_minimax.solvers.equilibrium import exploitability, solve_game
 from jaxmarl_minimax.solvers.match import match
-from jaxmarl_minimax.solvers.response import exploitability
-from jaxmarl_minimax.solvers.shapley import solve_game
 from jaxmarl_minimax.sweeps import room
 from jaxmarl_minimax.sweeps.grid import points
 from jaxmarl_minimax.sweeps.result import Point, Result
@@ -28,7 +28,7 @@ def rescore(result: Result, changes: Mapping[str, Any], episodes: int, seed: int
     def scores(point: Point) -> dict[str, Any]:
         env = _env(result, point, changes)
         if isinstance(env, MarkovGame):
-            return _exact_scores(result, point, env)
+            return _exact_scores(result, point, env, episodes, seed)
         play = challenge if isinstance(env, ZeroSumEnv) else evaluate
         policies = _policies(result, point)
         return _stacked([play(env, x, episodes=episodes, seed=seed) for x in policies])
@@ -85,18 +85,27 @@ def _policies(result: Result, point: Point) -> Iterator[Any]:
     return (result.policy(seed, point) for seed in result.metrics.seed.values)
 
 
-def _exact_scores(result: Result, point: Point, game: MarkovGame) -> dict[str, Any]:
+def _exact_scores(
+    result: Result, point: Point, game: MarkovGame, episodes: int, seed: int
+) -> dict[str, Any]:
     """Each policy against a best response, and against the opponent that it trained with."""
     solution, kept = solve_game(game), result.arrays(point)
-    row, col = kept["row"], kept["col"]
-    batch_size = max(_TABLE_ENTRIES_AT_ONCE // game.reward.size, 1)
+    size = max(_TABLE_ENTRIES_AT_ONCE // game.reward.size, 1)
 
-    def scores(pair: tuple[jax.Array, jax.Array]) -> dict[str, jax.Array]:
-        played = match(game, *pair)
-        shortfall = exploitability(game, pair[0], solution=solution)
-        return {"exploitability": shortfall, "win": played.win, "loss": played.loss}
+    def scores(first: int) -> dict[str, Any]:
+        row, col = (kept[player][first : first + size] for player in ("row", "col"))
+        # A failed run's policy is no policy, and its scores are blanked.
+        sound = np.isfinite(row).all((1, 2)) & np.isfinite(col).all((1, 2))
+        row = np.where(sound[:, None, None], row, uniform(game.row_legal))
+        col = np.where(sound[:, None, None], col, uniform(game.col_legal))
+        played = match(game, row, col, episodes=episodes, seed=seed)
+        shortfall = exploitability(game, row, solution=solution)
+        figures = {"exploitability": shortfall, "win": played.win, "loss": played.loss}
+        return {k: np.where(sound, x, np.nan) for k, x in figures.items()} | {"exact": played.exact}
 
-    return jax.lax.map(scores, (row, col), batch_size=min(batch_size, len(row)))
+    return jax.tree.map(
+        lambda *x: np.concatenate(x), *map(scores, range(0, len(kept["row"]), size))
+    )
 
 
 def _stacked(scores: list[dict[str, Any]]) -> dict[str, np.ndarray]:

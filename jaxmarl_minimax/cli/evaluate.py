@@ -36,11 +36,15 @@ def evaluate(
             np.savez(file, allow_pickle=False, **frames)
     scores = rescoring.rescore(result, changes, episodes, seed)
     yardsticks = rescoring.score_yardsticks(result, changes, episodes, seed)
+    sampled = "win" in scores and not ("exact" in scores and scores["exact"].all())
     if json:
         by_seed = {name: scores[name].values.tolist() for name in report.headlines(scores)}
-        print_json(report.scores_as_json(scores, result.finite, yardsticks) | {"by_seed": by_seed})
+        method = {"win_and_loss": "sampled" if sampled else "exact"} if "win" in scores else {}
+        answer = report.scores_as_json(scores, result.finite, yardsticks)
+        print_json(answer | method | {"by_seed": by_seed})
         return
     played = {"played with": " ".join(settings)} if settings else {}
+    played |= {"win and loss": f"sampled, {episodes:,} episodes a seed"} if sampled else {}
     saved = {"trajectories": str(trajectories)} if trajectories else {}
     print_table(report.scores_as_table(scores, result.finite, yardsticks) | played | saved)
 

@@ -12,6 +12,7 @@ Game = Annotated[
 ]
 Folder = Annotated[Path, typer.Argument(help="What `train --out` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+Horizon = Annotated[int | None, typer.Option(help="End the game after this many moves.")]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change a setting, such as env.rows=6."),
@@ -43,6 +44,11 @@ def parse_game_options(command: str, assignments: list[str] | None) -> dict[str,
     if grid:
         raise ValueError(f"{command} takes only env. settings, not {', '.join(grid)}")
     return {name: value for name, (value,) in options.items()}
+
+
+def with_game_settings(assignments: list[str] | None, **given: float | None) -> list[str]:
+    """`assignments`, and the `env.` settings that were given as options of their own."""
+    return [*(assignments or []), *(f"env.{k}={x}" for k, x in given.items() if x is not None)]
 
 
 def take_game_options(settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """`jaxmarl-minimax solve`."""
 
-import sys
+import math
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,31 +11,27 @@ from jaxmarl_minimax.cli.output import format_odds, print_json, print_table
 
 if TYPE_CHECKING:
     from jaxmarl_minimax.envs.markov_game import MarkovGame
+    from jaxmarl_minimax.solvers.certificate import GameSolution
 
 
 def solve(
     game: options.Game,
     discount: Annotated[float | None, typer.Option(help="Replace the game's own.")] = None,
+    horizon: options.Horizon = None,
     settings: options.Settings = None,
     json: options.Json = False,
 ) -> None:
     """Solve a game exactly, in float64."""
     import jax
 
-    discounts = [] if discount is None else [f"env.discount={discount}"]
-    game_options = options.parse_game_options("solve", [*(settings or []), *discounts])
+    settings = options.with_game_settings(settings, discount=discount, horizon=horizon)
+    game_options = options.parse_game_options("solve", settings)
     with jax.enable_x64(True):
         tables = jm.make(game, **game_options)
         if not isinstance(tables, jm.MarkovGame):
             raise ValueError(f"{game} has no tables to solve; train it instead")
         answer = _solve_as_matrix(tables) or _solve_by_iteration(game, tables)
 
-    if not answer["gap"] <= 1e-6 * max(*map(abs, answer["values"]), 1):
-        print(
-            "warning: the values have converged, but these policies are not shown to be optimal."
-            " At discount 1 they may stall for ever; try --discount 0.999",
-            file=sys.stderr,
-        )
     if json:
         names = {"names": vars(tables.names)} if tables.names else {}
         print_json(answer | names, default=str)
@@ -56,31 +52,43 @@ def _solve_as_matrix(game: "MarkovGame") -> dict[str, Any] | None:
     if not (terminal.all() or (discount < 1 and not terminal.any())):
         return None
     plays = 1 if terminal.all() else 1 / (1 - discount.item())
-    stage = jax.device_get(jm.solve_matrix(np.average(reward[0], -1, prob[0])))
-    value, gap = plays * stage.value.item(), plays * stage.gap.item()
+    payoff = np.average(reward[0], -1, prob[0])
+    stage = jax.device_get(jm.solve_matrix(payoff))
+    value = plays * stage.value.item()
+    lower, upper = plays * (stage.row @ payoff).min(), plays * (payoff @ stage.col).max()
     if not np.isfinite(value):
         return None
     policies = {"row": [stage.row.tolist()], "col": [stage.col.tolist()]}
-    return {"gap": gap, "value": value, "values": [value], **policies, "iterations": 1}
+    bounds = {
+        "lower": min(lower, value),
+        "upper": max(upper, value),
+        "gap": plays * stage.gap.item(),
+    }
+    return {**bounds, "value": value, "values": [value], **policies, "iterations": 1}
 
 
 def _solve_by_iteration(name: str, game: "MarkovGame") -> dict[str, Any]:
     import jax
 
-    # With no discount, values may close in only as 1 / iterations, so less is asked of them.
-    tolerance = 1e-7 if game.discount == 1 else None
-    solution = jax.device_get(jm.solve_game(game, tolerance=tolerance))
+    solution = jax.device_get(jm.solve_game(game))
     if not solution.converged:
         raise ValueError(
-            f"{name} did not converge: after {solution.iterations:,} iterations a value still"
-            f" moved by {solution.residual:.2g}; try a lower --discount"
+            f"{name} {_why_unsolved(solution)}; try a lower --discount, or a --horizon"
         )
-    lower = jm.best_response(game, solution.row, start=solution.values).value
-    # Where both sides have as many actions, the mirrored game needs no second compilation.
-    upper = -float(jm.best_response(game.mirrored(), solution.col, start=-solution.values).value)
-    fields = "value", "values", "row", "col", "iterations"
-    gap = abs(upper - float(lower))
-    return {"gap": gap, **{field: getattr(solution, field).tolist() for field in fields}}
+    fields = "lower", "upper", "gap", "value", "values", "row", "col", "iterations"
+    return {field: getattr(solution, field).tolist() for field in fields}
+
+
+def _why_unsolved(solution: "GameSolution") -> str:
+    lower, upper = solution.lower.item(), solution.upper.item()
+    if math.isinf(lower) and lower == upper:
+        return f"has no finite value: play can go on for ever, and the total tends to {lower}"
+    if not math.isnan(solution.gap):
+        return f"did not converge: its value is only shown to lie from {lower:.10g} to {upper:.10g}"
+    return (
+        f"did not converge: after {solution.iterations:,} iterations a value still moved by"
+        f" {solution.residual:.2g}"
+    )
 
 
 def _summary(name: str, game: "MarkovGame", answer: dict[str, Any]) -> dict[str, str]:
@@ -92,11 +100,17 @@ def _summary(name: str, game: "MarkovGame", answer: dict[str, Any]) -> dict[str,
     table = {
         "game": f"{name}, {size}, discount {game.discount}",
         "value": f"{answer['value']:z.10f}",
+        "bounds": f"{answer['lower']:z.10f} to {answer['upper']:z.10f}",
         "gap": f"{answer['gap']:.1e}",
     }
     if states > 1:
         table["likeliest start"] = str(names.states[start] if names else start)
         table["value there"] = f"{answer['values'][start]:z.10f}"
+    if others := [i for i, value in enumerate(answer["values"]) if not math.isfinite(value)]:
+        first = names.states[others[0]] if names else others[0]
+        table["no finite value"] = f"in state {first}" + (
+            f" and {len(others) - 1:,} more" if others[1:] else ""
+        )
     table["row policy"] = format_odds(answer["row"][start], names.row if names else None)
     table["column policy"] = format_odds(answer["col"][start], names.col if names else None)
     return table

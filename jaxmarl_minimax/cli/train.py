@@ -25,6 +25,7 @@ def train(
         int | None, typer.Option(help="How many runs.  [default: 32; 4 for a network]")
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Steps a run.  [default: the preset's]")] = None,
+    horizon: options.Horizon = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="PATH=V1,V2", help="Change a setting, or sweep its values."),
@@ -50,7 +51,7 @@ def train(
     from jaxmarl_minimax.presets import has_network, steps_for
     from jaxmarl_minimax.rescoring import score_yardsticks
 
-    values = options.parse_grid(settings)
+    values = options.parse_grid(options.with_game_settings(settings, horizon=horizon))
     if slurm or (coordinator, processes, rank) != (None, None, None):
         jm.connect(coordinator, processes, rank, slurm=slurm)
     firsts = {"learner": learner, "opponent": opponent} | {k: v[0] for k, v in values.items()}

@@ -175,13 +175,16 @@ class _TooLargeError(ValueError):
 def _checked(outcome: Any) -> tuple[float, float, Any]:
     try:
         prob, reward, following = outcome
-        if 0 <= prob <= 1 + checks.SUM_TOLERANCE and math.isfinite(reward):
+        if 0 <= prob <= 1 + checks.SUM_TOLERANCE and (not prob or math.isfinite(reward)):
             return prob, reward, following
     except (TypeError, ValueError):
-        pass
+        reward = None
+    advice = (
+        "; to forbid an action, leave it out of `legal`" if reward in (math.inf, -math.inf) else ""
+    )
     raise ValueError(
         "the rules must give a list of (probability from 0 to 1, finite reward, next state),"
-        f" but one item is {_brief.repr(outcome)}"
+        f" but one item is {_brief.repr(outcome)}{advice}"
     )
 
 

@@ -3,22 +3,20 @@
 import copy
 import dataclasses
 import itertools
-import numbers
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Literal, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import DTypeLike
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.listing import MOST_STATES, Legal, Listing, Outcomes
+from jaxmarl_minimax.envs.listing import MOST_OUTCOMES, MOST_STATES, Legal, Listing, Outcomes
 from jaxmarl_minimax.envs.names import Names
+from jaxmarl_minimax.envs.tables import LAYOUT, Table, as_table, check_finite, checked_tables
+from jaxmarl_minimax.envs.transitions import outcome_tables
 from jaxmarl_minimax.pytree import aside, assign, frozen, static
-
-Table = ArrayLike | Sequence[Any]
 
 
 @frozen
@@ -65,32 +63,13 @@ class MarkovGame:
         discount: ArrayLike = 0.9,
         observations: Table | None = None,
     ) -> None:
-        reward = _table("reward", reward, "[S, A, B, K]")
-        states, rows, cols, _ = reward.shape
         masks = row_legal, col_legal
-        if isinstance(initial, numbers.Integral):
-            checks.check_count("initial", initial, 0, states - 1)
-            initial = np.arange(states) == initial
-        given = {
-            "reward": reward,
-            "successor": successor,
-            "prob": prob,
-            "terminal": np.zeros(reward.shape, bool) if terminal is None else terminal,
-            "row_legal": np.ones((states, rows), bool) if row_legal is None else row_legal,
-            "col_legal": np.ones((states, cols), bool) if col_legal is None else col_legal,
-            "initial": initial,
-        }
-        lengths = dict(zip("SABK", reward.shape, strict=True))
-        tables = {}
-        for name, (axes, _) in LAYOUT.items():
-            described = f"[{', '.join(axes)}]"
-            tables[name] = _table(name, given[name], described)
-            checks.check_shape(name, tables[name], tuple(lengths[a] for a in axes), described)
-        checks.check_number("discount", discount, 0, 1)
-        _check_values(tables)
+        given = reward, successor, prob, terminal, *masks, initial
+        tables = checked_tables(dict(zip(LAYOUT, given, strict=True)), discount)
+        states = len(tables["initial"])
         assign(
             self,
-            **{name: jnp.asarray(tables[name], dtype) for name, (_, dtype) in LAYOUT.items()},
+            **tables,
             discount=jnp.asarray(discount, float),
             observations=None if observations is None else _observations(observations, states),
             masked=checks.is_traced(masks)
@@ -103,8 +82,8 @@ class MarkovGame:
     ) -> Self:
         """One play of a matrix game, then the end; or, if `repeated`, plays without end."""
         checks.check_flag("repeated", repeated)
-        payoff = _table("payoff", payoff, "[A, B]")
-        _check_finite("payoff", payoff)
+        payoff = as_table("payoff", payoff, "[A, B]")
+        check_finite("payoff", payoff)
         reward = payoff[None, :, :, None]
         ends = np.full(reward.shape, not repeated)
         return cls(
@@ -122,18 +101,18 @@ class MarkovGame:
         row_legal: Table | None = None,
         col_legal: Table | None = None,
     ) -> Self:
-        """A game from `reward[s, a, b]` and `transition[s, a, b, next]`, less its zeros."""
-        reward = _table("reward", reward, "[S, A, B]")
-        prob = _table("transition", transition, "[S, A, B, S]")
-        checks.check_shape("transition", prob, (*reward.shape, len(reward)), "[S, A, B, S]")
-        _check_finite("reward", reward)
-        successor = np.broadcast_to(np.arange(len(reward)), prob.shape)
-        if not checks.is_traced(prob):
-            checks.check_distributions("transition", prob, row_legal is None and col_legal is None)
-            outcomes = max(np.count_nonzero(prob, axis=-1).max(), 1)
-            successor = np.argsort(prob == 0, axis=-1, stable=True)[..., :outcomes]
-            prob = np.take_along_axis(prob, successor, axis=-1)
-        reward = reward[..., None].repeat(prob.shape[-1], -1)
+        """A game from `transition[s, a, b, next]`, less its zeros.
+
+        Args:
+            reward: `[S, A, B]`; or, where it depends on the next state, any form of `transition`.
+            transition: `[S, A, B, S]`; one SciPy sparse matrix `[S * A * B, S]`; or a sparse
+                `[S, S]` for each pair of actions, as `transition[a][b]`.
+            discount: From 0 to 1.
+            initial: The distribution of the first state, or that state's index.
+            row_legal: The row player's legal actions, `[S, A]`. By default all are.
+            col_legal: The same for the column player.
+        """
+        reward, successor, prob = outcome_tables(reward, transition, row_legal, col_legal)
         return cls(reward, successor, prob, None, row_legal, col_legal, initial, discount)
 
     @classmethod
@@ -228,57 +207,53 @@ class MarkovGame:
         game = self.replace(**tables, row_legal=self.col_legal, col_legal=self.row_legal)
         return game.named(self.names.states, self.names.col, self.names.row) if self.names else game
 
+    def with_horizon(self, steps: int) -> Self:
+        """The game that ends after `steps` joint moves, if not before.
+
+        State `s` after `t` moves is state `t * S + s`, named `(t, name)`, so values reshape to
+        `[steps, S]`. The discount stays, and observations gain the share of the steps taken.
+
+        Example:
+            >>> game = MarkovGame.from_matrix([[4, 1], [1, 2]], repeated=True, discount=1)
+            >>> game.with_horizon(3).reward.shape
+            (3, 2, 2, 1)
+        """
+        checks.check_count("steps", steps)
+        if steps > (most := MOST_OUTCOMES // self.reward.size):
+            raise ValueError(
+                f"a horizon of {steps:,} gives over {MOST_OUTCOMES:,} outcomes; the longest for"
+                f" this game is {most:,}"
+            )
+        xp, states = jnp if checks.is_traced(self) else np, len(self.initial)
+        time = np.arange(steps, dtype=np.int32).repeat(states)
+        tables = {
+            name: xp.tile(xp.asarray(table), (steps, *[1] * (table.ndim - 1)))
+            for name in [*LAYOUT, "observations"]
+            if (table := getattr(self, name)) is not None
+        }
+        following = time[:, None, None, None] + 1
+        tables["terminal"] |= following == steps
+        tables["successor"] = xp.where(
+            tables["terminal"], 0, tables["successor"] + following * states
+        )
+        tables["initial"] *= time == 0
+        if "observations" in tables:
+            tables["observations"] = xp.column_stack([tables["observations"], time / steps])
+        if not self.masked:
+            tables |= {"row_legal": None, "col_legal": None}
+        game = self.replace(**tables)
+        if not self.names:
+            return game
+        timed = itertools.product(range(steps), self.names.states)
+        return game.named(timed, self.names.row, self.names.col)
+
     def __repr__(self) -> str:
         return f"MarkovGame([S, A, B, K]={np.shape(self.reward)}, discount={self.discount!s})"
 
 
-LAYOUT: dict[str, tuple[str, DTypeLike]] = {
-    "reward": ("SABK", float),
-    "successor": ("SABK", jnp.int32),
-    "prob": ("SABK", float),
-    "terminal": ("SABK", bool),
-    "row_legal": ("SA", bool),
-    "col_legal": ("SB", bool),
-    "initial": ("S", float),
-}
-
-
-def _table(name: str, table: Any, axes: str) -> Any:
-    array = checks.real_array(name, table)
-    if array.ndim != axes.count(",") + 1 or array.size == 0:
-        raise ValueError(f"{name} must have shape {axes} with no empty axis, not {array.shape}")
-    return array
-
-
 def _observations(given: Table, states: int) -> Float[Array, "S features"]:
-    table = _table("observations", given, "[S, features]")
+    table = as_table("observations", given, "[S, features]")
     checks.check_shape("observations", table, (states, table.shape[1]), "[S, features]")
     if not checks.is_traced(table):
         checks.check_each("observations", table, np.isfinite(table), "they must be finite")
     return jnp.asarray(table, jnp.float32)
-
-
-def _check_finite(name: str, payoffs: Any) -> None:
-    if not checks.is_traced(payoffs):
-        limits = jnp.finfo(jnp.result_type(float))
-        finite = abs(payoffs.astype(float)) <= limits.max
-        checks.check_each(name, payoffs, finite, f"payoffs must be finite in {limits.dtype}")
-
-
-def _check_values(tables: dict[str, Any]) -> None:
-    _check_finite("reward", tables["reward"])
-    if checks.is_traced({**tables, "reward": None}):
-        return
-    for name in ("terminal", "row_legal", "col_legal"):
-        flags = tables[name]
-        checks.check_each(name, flags, flags == flags.astype(bool), "it must be true or false")
-    for name in ("row_legal", "col_legal"):
-        count = tables[name].sum(-1)
-        checks.check_each(f"the sum of {name}", count, count > 0, "a state needs a legal action")
-    legal = np.logical_and(tables["row_legal"][:, :, None], tables["col_legal"][:, None, :])
-    checks.check_distributions("prob", tables["prob"], legal)
-    checks.check_distributions("initial", tables["initial"])
-    successor, states = tables["successor"], len(legal)
-    unused = np.logical_or(tables["terminal"], tables["prob"] == 0) | ~legal[..., None]
-    valid = unused | ((successor >= 0) & (successor < states) & (successor % 1 == 0))
-    checks.check_each("successor", successor, valid, f"states run from 0 to {states - 1}")

@@ -87,11 +87,13 @@ class Mirrored:
 
 
 class Contest(NamedTuple):
-    """A game under way. `payoff` is what the row player has won so far, discounted."""
+    """A game under way. The row player has won `total` so far, and `payoff` after discounting."""
 
     game: Any
     step: Int[Array, ""]
     payoff: Float[Array, ""]
+    total: Float[Array, ""]
+    ended: Bool[Array, ""]
 
 
 @frozen
@@ -110,7 +112,9 @@ class Against:
         return action_counts(self.env)[1]
 
     def reset(self, key: Key[Array, ""]) -> Contest:
-        return Contest(self.env.reset(key), jnp.int32(0), jnp.zeros(()))
+        return Contest(
+            self.env.reset(key), jnp.int32(0), jnp.zeros(()), jnp.zeros(()), jnp.bool(False)
+        )
 
     def observe(self, state: Contest) -> Float[Array, "1 features"]:
         return self.env.observe(state.game)[None]
@@ -121,20 +125,23 @@ class Against:
         col = jnp.where(legal[action], action, legal.argmax()).astype(jnp.int32)
         step = self.env.step(step_key, state.game, draw(row_key, self.policy(state.game)), col)
         payoff = state.payoff + self.env.discount**state.step * step.reward
-        state = Contest(step.state, state.step + 1, payoff)
+        state = Contest(
+            step.state, state.step + 1, payoff, state.total + step.reward, step.terminated
+        )
         truncated = step.truncated | (state.step >= self.horizon)
         return Step(state, -step.reward[None], step.terminated[None], truncated)
 
     def for_training(self) -> list["Against"]:
         return [unchecked(self, env=env) for env in for_training(self.env)]
 
-    def measure(self, state: Contest) -> Float[Array, ""]:
-        return state.payoff
+    def measure(self, state: Contest) -> Float[Array, "2"]:
+        """The payoff, and the total that decides who won. A game that is cut short is a draw."""
+        return jnp.stack([state.payoff, jnp.where(state.ended, state.total, 0)])
 
-    def summarise(self, payoffs: Float[Array, "episodes steps"]) -> dict[str, Array]:
+    def summarise(self, measured: Float[Array, "episodes steps 2"]) -> dict[str, Array]:
         """From the fixed policy's side, as `match` gives them."""
-        final = payoffs[:, -1]
-        return {"value": final.mean(), "win": (final > 0).mean(), "loss": (final < 0).mean()}
+        payoff, total = measured[:, -1].T
+        return {"value": payoff.mean(), "win": (total > 0).mean(), "loss": (total < 0).mean()}
 
     def merit(self, scores: dict[str, Array]) -> Float[Array, ""]:
         return -scores["value"]

@@ -20,8 +20,7 @@ from jaxmarl_minimax.interop.jaxmarl_checks import (
     own_dones,
     typed_like,
 )
-from jaxmarl_minimax.loops.worlds import in_any_run
-from jaxmarl_minimax.pytree import assign, frozen, static
+from jaxmarl_minimax.pytree import assign, frozen, in_any_run, static
 
 PREFIX = "jaxmarl:"
 

@@ -28,12 +28,18 @@ class Matrix(NamedTuple):
 def parse_number(text: str) -> float:
     """A decimal or a fraction. A comma is a decimal mark; the caller decides if one may be."""
     if not (match := NUMBER.fullmatch(text)):
-        raise ValueError(f"{reprlib.repr(text)} is not a number")
+        raise ValueError(f"{reprlib.repr(text)} is not a number{_advice(text)}")
     numerator = float(match[1].replace(_MINUS, "-").replace(_DASH, "-").replace(",", "."))
     denominator = float(match[2] or 1)
     if not (math.isfinite(numerator) and 0 < denominator < math.inf):
         raise ValueError(f"{reprlib.repr(text)} is not a finite number")
     return numerator / denominator
+
+
+def _advice(text: str) -> str:
+    if "inf" not in text.lower() and "\N{INFINITY}" not in text:
+        return ""
+    return "; to forbid an action, delete it, or use a MarkovGame's masks row_legal and col_legal"
 
 
 def check_size(rows: int, cols: int) -> None:

@@ -15,8 +15,9 @@ from numpy.lib import format as npy
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
-from jaxmarl_minimax.envs.markov_game import LAYOUT, MarkovGame
+from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.names import Names
+from jaxmarl_minimax.envs.tables import LAYOUT
 from jaxmarl_minimax.solvers.bellman import check_game
 
 _REQUIRED = "reward", "successor", "prob"

@@ -19,14 +19,13 @@ from jaxmarl_minimax.learners.side_by_side import InTurn, Uniform
 from jaxmarl_minimax.loops import exact, worlds
 from jaxmarl_minimax.loops.episodes import DEFAULT_EPISODES, score
 from jaxmarl_minimax.pytree import by_path, frozen, static
-from jaxmarl_minimax.solvers.shapley import GameSolution
 
 
 class Context(NamedTuple):
     """The game as functions, and its solution if it has tables."""
 
     env: ZeroSumEnv
-    solution: GameSolution | None
+    solution: exact.Values | None
 
 
 class Run(NamedTuple):
@@ -46,6 +45,7 @@ class DuelLoop:
     col: Player | MinimaxDQN
     restart: Number
     episodes: int | None = static()
+    slow: bool = static()
 
     @property
     def axes(self) -> dict[str, tuple[str, ...]]:
@@ -58,7 +58,7 @@ class DuelLoop:
         return networks + self._parallel * sum(isinstance(x, Learner) for x in (self.row, self.col))
 
     def prepare(self) -> Context:
-        solution = exact.solve(self.env) if isinstance(self.env, MarkovGame) else None
+        solution = exact.solve(self.env, self.slow) if isinstance(self.env, MarkovGame) else None
         return Context(self._functions(), solution)
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
@@ -87,7 +87,7 @@ class DuelLoop:
         game: Any = self.env
         values = self._sides()[0].tabulate(run.row, context.env, len(game.initial))[1]
         worst_case, metrics = exact.score(
-            game, context.solution, self.policies(run), values, run.worst_case
+            game, self.slow, context.solution, self.policies(run), values, run.worst_case
         )
         return run._replace(worst_case=worst_case), metrics
 

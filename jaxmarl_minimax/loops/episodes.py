@@ -15,8 +15,7 @@ from jaxmarl_minimax.envs.pursuit import Pursuit
 from jaxmarl_minimax.fingerprint import with_current_code
 from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.learners.scripted import Scripted
-from jaxmarl_minimax.loops.worlds import in_any_run
-from jaxmarl_minimax.pytree import as_pytree, select
+from jaxmarl_minimax.pytree import as_pytree, in_any_run, select
 
 Policy = Callable[[Float[Array, "agents features"]], Array]
 

@@ -15,8 +15,7 @@ from jaxmarl_minimax.kernels.prefetch import prefetched
 from jaxmarl_minimax.learners.player import Learner, Player, Seat, Transition
 from jaxmarl_minimax.learners.schedules import Clock, Number
 from jaxmarl_minimax.loops import exact
-from jaxmarl_minimax.pytree import frozen
-from jaxmarl_minimax.solvers.shapley import GameSolution
+from jaxmarl_minimax.pytree import frozen, static
 
 _RESET_STREAM = 1
 _ENDED, _WAITING = -1, -2
@@ -26,7 +25,7 @@ class Context(NamedTuple):
     """What all the seeds of an experiment share."""
 
     simulator: Simulator
-    solution: GameSolution
+    solution: exact.Values
 
 
 class Play(NamedTuple):
@@ -55,6 +54,7 @@ class TabularLoop:
     row: Learner
     col: Player
     restart: Number
+    slow: bool = static()
 
     axes = exact.AXES
 
@@ -63,7 +63,7 @@ class TabularLoop:
         return 1 + isinstance(self.col, Learner)
 
     def prepare(self) -> Context:
-        return Context(Simulator.of(self.game), exact.solve(self.game))
+        return Context(Simulator.of(self.game), exact.solve(self.game, self.slow))
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
         play_key, row_key, col_key = random.split(key, 3)
@@ -79,7 +79,7 @@ class TabularLoop:
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
         policies, values = self.policies(run), self.row.values(run.play.tables)
         worst_case, metrics = exact.score(
-            self.game, context.solution, policies, values, run.worst_case
+            self.game, self.slow, context.solution, policies, values, run.worst_case
         )
         return run._replace(worst_case=worst_case), metrics
 

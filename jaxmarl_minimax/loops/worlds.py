@@ -4,11 +4,10 @@ from typing import Any
 
 import jax
 from jax import Array, lax
-from jax.custom_batching import custom_vmap
 from jaxtyping import Bool, Key
 
 from jaxmarl_minimax.kernels import random
-from jaxmarl_minimax.pytree import select
+from jaxmarl_minimax.pytree import in_any_run, select
 
 
 def start(env: Any, key: Key[Array, ""], count: int) -> Any:
@@ -22,14 +21,3 @@ def restart(env: Any, key: Key[Array, ""], states: Any, over: Bool[Array, "world
         lambda: select(over, start(env, key, len(over)), states),
         lambda: states,
     )
-
-
-@custom_vmap
-def in_any_run(flag: Bool[Array, ""]) -> Bool[Array, ""]:
-    """One answer for all the runs of a `vmap`, under which a `cond` would take both branches."""
-    return flag
-
-
-@in_any_run.def_vmap
-def _across_runs(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return in_any_run(flags.any()), False

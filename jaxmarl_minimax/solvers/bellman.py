@@ -3,18 +3,22 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Float, Int, Shaped, UInt32
 
-from jaxmarl_minimax.kernels import array_kernel
+from jaxmarl_minimax import checks
 
 Values = Float[Array, "S"]
 Search = TypeVar("Search")
 
 MAX_ITERATIONS = 100_000
-_UNDISCOUNTED_HORIZON = 1000
-_ROUNDING = 1e-14
+UNDISCOUNTED_HORIZON = 1000  # what a tolerance is divided by, for want of 1 / (1 - discount)
+ROUNDING = 1e-14  # of a sum in float64, as a share of the size of its terms
+
+_SLOW_DISCOUNT = 0.9995
 _FEW_OUTCOMES = 32
 
 
@@ -52,8 +56,7 @@ class Backup(NamedTuple):
     @classmethod
     def of(cls, game: Game, reward: Shaped[Array, "S A B K"]) -> "Backup":
         """The game's own, with actions `[A, B]`, paying `reward`."""
-        legal = game.row_legal[:, :, None, None] & game.col_legal[:, None, :, None]
-        prob = jnp.where(legal, normalised(game.prob), 0)
+        prob = outcome_probabilities(game)
         weight = jnp.where(game.terminal, 0, prob * game.discount)
         successor = jnp.where(weight > 0, game.successor, 0).astype(jnp.uint32)
         reward = jnp.moveaxis((prob * reward).sum(-1), 0, -1)
@@ -61,9 +64,9 @@ class Backup(NamedTuple):
 
     def played(self, row: Float[Array, "S A"], col: Float[Array, "S B"]) -> "Backup":
         """The map from state values to state values, once both policies are fixed."""
-        odds, outcomes = normalised(row).T[:, None] * normalised(col).T[None], (-1, len(row))
-        weight = (odds[None] * self.weight).reshape(outcomes)
-        return Backup((odds * self.reward).sum((0, 1)), weight, self.successor.reshape(outcomes))
+        joint, outcomes = normalised(row).T[:, None] * normalised(col).T[None], (-1, len(row))
+        weight = (joint[None] * self.weight).reshape(outcomes)
+        return Backup((joint * self.reward).sum((0, 1)), weight, self.successor.reshape(outcomes))
 
     def __call__(self, values: Values) -> Float[Array, "*actions S"]:
         def worth(weight: Array, successor: Array) -> Array:
@@ -75,52 +78,95 @@ class Backup(NamedTuple):
         # Spelt out, the lookups and their sum compile into a single pass.
         return sum(map(worth, self.weight, self.successor), self.reward)
 
+    def sizes(self, values: Values) -> Float[Array, "*actions S"]:
+        """The sum of the sizes of the terms of `self(values)`."""
+        return self._replace(reward=jnp.abs(self.reward))(jnp.abs(values))
 
-# A kernel of its own, so that a batch of policies shares the work.
-shared_backup = array_kernel(Backup.of)
+
+class Accuracy(NamedTuple):
+    """How far a backup may still move each value, once that value has converged.
+
+    A residual lasts for `horizon` steps. It is measured against the terms of its own state's
+    backup, or of the start's if they are larger, so neither a penalty nor a distant prize matters.
+    """
+
+    tolerance: ArrayLike
+    horizon: Float[Array, ""]
+    initial: Float[Array, "S"]
+    smallest_reward: Float[Array, ""]
+
+    def allowed(self, values: Values, sizes: Values) -> Values:
+        # Without a floor, a value that decays to 0 would never settle.
+        floor = jnp.maximum((self.initial * sizes).sum(), 1e-30 * self.smallest_reward)
+        sizes = jnp.maximum(sizes, floor)
+        # An offset that all rewards share says nothing about the accuracy that policies need.
+        share = jnp.minimum(sizes / self.horizon, values.max() - values.min())
+        return jnp.maximum(self.tolerance * share, ROUNDING * sizes)
 
 
 class FixedPoint(NamedTuple):
-    """Where an iteration stopped. `values` are NaN unless it converged."""
+    """Where an iteration stands."""
 
     values: Values
     residual: Float[Array, ""]
-    iterations: Int[Array, ""]
     converged: Bool[Array, ""]
 
 
 def iterate(
-    improve: Callable[[Search, Int[Array, ""]], tuple[Search, Values, Float[Array, ""]]],
+    improve: Callable[[Search, Int[Array, ""]], tuple[Search, FixedPoint]],
     start: Search,
-    backup: Backup,
-    discount: Float[Array, ""],
-    tolerance: ArrayLike,
+    states: int,
     max_iterations: ArrayLike,
-) -> tuple[Search, FixedPoint]:
-    """Repeat `improve(search, iteration)`, which gives the next search, values and their residual.
+) -> tuple[Search, FixedPoint, Int[Array, ""]]:
+    """Repeat `improve(search, iteration)`. The values are NaN unless they converge."""
 
-    Below discount 1, no value is further from the truth than `residual / (1 - discount)`. That
-    bound must fall below `tolerance` times the largest value, or the residual to float64's noise.
+    def step(loop: tuple[Search, FixedPoint, Array]) -> tuple[Search, FixedPoint, Array]:
+        search, _, iterations = loop
+        return *improve(search, iterations), iterations + 1
+
+    def unsettled(loop: tuple[Search, FixedPoint, Array]) -> Array:
+        _, point, iterations = loop
+        return ~point.converged & (iterations < max_iterations) & jnp.isfinite(point.residual)
+
+    first = FixedPoint(jnp.zeros(states, jnp.float64), jnp.float64(0), jnp.bool(False))
+    search, last, iterations = lax.while_loop(unsettled, step, (start, first, jnp.int32(0)))
+    converged = last.converged & jnp.isfinite(last.residual)
+    values = jnp.where(converged, last.values, jnp.nan)
+    return search, FixedPoint(values, last.residual, converged), iterations
+
+
+def horizon_of(game: Game) -> Float[Array, ""]:
+    discount = jnp.float64(game.discount)
+    return jnp.where(discount < 1, 1 / (1 - discount), UNDISCOUNTED_HORIZON)
+
+
+def smallest_reward(reward: Float[Array, "*shape"]) -> Float[Array, ""]:
+    """The size of the smallest that is not 0; or 1, if all are."""
+    smallest = jnp.where(reward == 0, jnp.inf, jnp.abs(reward)).min()
+    return jnp.where(smallest < jnp.inf, smallest, 1)
+
+
+def may_be_slow(game: Game) -> Bool[Array | np.ndarray, ""]:
+    """Whether play may last too long for an iteration to follow.
+
+    It cannot at a moderate discount, nor where every move leads to a state with a higher number.
     """
-    horizon = jnp.where(discount < 1, 1 / (1 - jnp.float64(discount)), _UNDISCOUNTED_HORIZON)
-    largest_reward = jnp.abs(backup.reward).max()
+    if not checks.is_traced(game.discount) and np.asarray(game.discount) <= _SLOW_DISCOUNT:
+        return np.asarray(False)
+    if not checks.is_traced(game):
+        game = jax.device_get(game)
+    back = game.successor <= np.arange(len(game.initial), dtype=np.int32)[:, None, None, None]
+    return (game.discount > _SLOW_DISCOUNT) & (
+        back & ~game.terminal & possible_outcomes(game)
+    ).any()
 
-    def step(loop: tuple[Search, FixedPoint]) -> tuple[Search, FixedPoint]:
-        search, values, residual = improve(loop[0], loop[1].iterations)
-        scale = jnp.abs(values).max()
-        noise = _ROUNDING * jnp.maximum(scale, largest_reward)
-        settled = residual <= jnp.maximum(tolerance * scale / horizon, noise)
-        converged = jnp.isfinite(noise) & settled
-        return search, FixedPoint(values, residual, loop[1].iterations + 1, converged)
 
-    def unsettled(loop: tuple[Search, FixedPoint]) -> Array:
-        _, point = loop
-        return ~point.converged & (point.iterations < max_iterations) & ~jnp.isnan(point.residual)
+def possible_outcomes(game: Game) -> Bool[Array, "S A B K"]:
+    return game.row_legal[:, :, None, None] & game.col_legal[:, None, :, None] & (game.prob > 0)
 
-    zeros = jnp.zeros(backup.reward.shape[-1], jnp.float64)
-    first = FixedPoint(zeros, jnp.float64(jnp.inf), jnp.int32(0), jnp.bool(False))
-    search, last = lax.while_loop(unsettled, step, (start, first))
-    return search, last._replace(values=jnp.where(last.converged, last.values, jnp.nan))
+
+def outcome_probabilities(game: Game) -> Float[Array, "S A B K"]:
+    return jnp.where(possible_outcomes(game), normalised(game.prob), 0)
 
 
 def check_game(game: Game) -> None:
@@ -131,13 +177,21 @@ def check_game(game: Game) -> None:
         )
 
 
-def default_tolerance(game: Game) -> float:
-    return 1e-10 if game.reward.dtype == jnp.float64 else 1e-7
+def checked_tolerance(
+    game: Game, tolerance: ArrayLike | None = None, max_iterations: ArrayLike = MAX_ITERATIONS
+) -> ArrayLike:
+    """Check a solver's arguments, and give its tolerance."""
+    check_game(game)
+    checks.check_number("max_iterations", max_iterations, 1, checks.LARGEST_COUNT)
+    if tolerance is None:
+        return 1e-10 if game.reward.dtype == jnp.float64 else 1e-7
+    checks.check_number("tolerance", tolerance, 0)
+    return tolerance
 
 
 def start_value(game: Game, values: Values) -> Float[Array, ""]:
-    """`values` averaged over the start distribution, in the game's own precision."""
-    return (normalised(game.initial) * values).sum().astype(game.reward.dtype)
+    """`values` averaged over the start distribution."""
+    return (normalised(game.initial) * values).sum()
 
 
 def normalised(prob: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:

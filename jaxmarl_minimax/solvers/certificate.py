@@ -5,13 +5,14 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 
 from jaxmarl_minimax.pytree import frozen
 
 Scalar = Float[Array, ""]
 
 EXACT_GAP = 5e-13  # the share of the payoff range that float64 pivots may lose
+WIDEST_GAP = 1e-4  # of a Markov game that has converged, as a share of the rewards at stake
 
 
 @frozen
@@ -30,6 +31,36 @@ class MatrixSolution:
     row: Float[Array, "*batch m"]
     col: Float[Array, "*batch n"]
     gap: Float[Array, "*batch"]
+
+
+@frozen
+class GameSolution:
+    """An equilibrium of a Markov game. Unless `converged`, the values are NaN.
+
+    Attributes:
+        value: The row player's expected discounted payoff, from the start distribution.
+        values: The same from each state.
+        q: The same after each joint action; 0 where that is illegal.
+        row: The row player's maxmin policy.
+        col: The column player's minmax policy.
+        lower: What `row` is shown to win at least, against a best response, from the start.
+        upper: What `col` is shown to lose at most. The game's value lies between the two.
+        gap: `upper - lower`.
+        residual: The most that any value moved in the last iteration.
+        converged: Whether the values have settled and the gap is small.
+    """
+
+    value: Scalar
+    values: Float[Array, "S"]
+    q: Float[Array, "S A B"]
+    row: Float[Array, "S A"]
+    col: Float[Array, "S B"]
+    lower: Scalar
+    upper: Scalar
+    gap: Scalar
+    residual: Scalar
+    iterations: Int[Array, ""]
+    converged: Bool[Array, ""]
 
 
 class Equilibrium(NamedTuple):

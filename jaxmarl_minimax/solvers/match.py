@@ -1,35 +1,42 @@
-"""How two policies fare against each other, from the game's tables and not from sampled play."""
+"""How two policies fare against each other, from the game's tables."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Float
+from jaxtyping import ArrayLike, Bool, Float
 
-from jaxmarl_minimax.kernels import array_kernel
+from jaxmarl_minimax import checks
 from jaxmarl_minimax.pytree import frozen
-from jaxmarl_minimax.solvers import bellman
-from jaxmarl_minimax.solvers.bellman import Backup, Game, Values
+from jaxmarl_minimax.solvers import bellman, mdp
+from jaxmarl_minimax.solvers.bellman import Game
+from jaxmarl_minimax.solvers.direct import fallback
 from jaxmarl_minimax.solvers.response import as_policy
+
+Figures = tuple[Float[Array, "*batch"], ...]
 
 
 @frozen
 class Score:
-    """One game's prospects for the row player. They are NaN if play may go on for ever.
+    """One game's prospects for the row player.
 
     Attributes:
         value: Its expected discounted payoff.
-        win: The chance that the game ends on a positive reward.
-        loss: The chance that it ends on a negative one.
-        length: The expected number of steps.
+        win: The chance that the game ends with its undiscounted total above 0.
+        loss: The chance that it ends with that total below 0.
+        length: The expected number of steps, which is infinite if play may go on for ever.
+        exact: False where `win` and `loss` come from sampled episodes. The rest never do.
     """
 
     value: Float[Array, "*batch"]
     win: Float[Array, "*batch"]
     loss: Float[Array, "*batch"]
     length: Float[Array, "*batch"]
+    exact: Bool[Array, "*batch"]
 
     @property
     def draw(self) -> Float[Array, "*batch"]:
@@ -45,46 +52,92 @@ class Score:
         return steps * (self.win + self.loss) / self.length
 
 
-def match(game: Game, row: ArrayLike | Sequence[Any], col: ArrayLike | Sequence[Any]) -> Score:
+def match(
+    game: Game,
+    row: ArrayLike | Sequence[Any],
+    col: ArrayLike | Sequence[Any],
+    *,
+    episodes: int = 100_000,
+    seed: int = 0,
+) -> Score:
     """Play `row` against `col`, calling a draw after each step with probability 1 - discount.
 
     Leading axes broadcast, so `match(game, rows[:, None], cols)` is a cross-play table.
+
+    Args:
+        game: A `MarkovGame`.
+        row: The row player's policy, `[..., S, A]`; or `[A]`, the same in every state.
+        col: The column player's.
+        episodes: How many to sample for `win` and `loss`, if running totals are too many to list.
+        seed: Which episodes.
 
     Example:
         >>> import jaxmarl_minimax as jm
         >>> match(jm.make("rock-paper-scissors"), [1, 0, 0], [0.5, 0.125, 0.375]).percent_won.item()
         75.0
     """
-    bellman.check_game(game)
+    tolerance = bellman.checked_tolerance(game)
+    checks.check_count("episodes", episodes, 1, 10**8)
+    checks.check_count("seed", seed, 0)
     row, col = as_policy("row", row, game.row_legal), as_policy("col", col, game.col_legal)
-    return Score(*_match(game, row, col))
+    limit, possible = fallback.handover(game, bellman.MAX_ITERATIONS)
+    figures, solved = _iterated(game, row, col, tolerance, limit)
+    value, win, loss, length = fallback.unless_solved(
+        figures, solved, possible, _solved_directly, game, row, col
+    )
+    # So far the last reward has decided each game, which is right only if it is the only one.
+    winner, count = (win, loss, jnp.ones_like(solved)), functools.partial(_winner, episodes, seed)
+    win, loss, exact = fallback.unless_solved(
+        winner, jnp.zeros_like(solved), _scores_along_the_way(game), count, game, row, col
+    )
+    return Score(value, win, loss, length, exact)
+
+
+def _rewards(game: Game) -> list[Array]:
+    """`value`, `win`, `loss` and `length` are each the pair's value with one of these rewards."""
+    wins, losses = (game.terminal & (sign * game.reward > 0) for sign in (1, -1))
+    return [game.reward, wins, losses, game.prob > 0]
+
+
+def _scores_along_the_way(game: Game) -> Bool[Array | np.ndarray, ""]:
+    if not checks.is_traced(game):
+        game = jax.device_get(game)
+    possible = bellman.possible_outcomes(game)
+    return (possible & game.terminal).any() & (possible & ~game.terminal & (game.reward != 0)).any()
 
 
 @jax.jit
-def _match(game: Game, row: Array, col: Array) -> Sequence[Array]:
+def _iterated(
+    game: Game, row: Array, col: Array, tolerance: ArrayLike, max_iterations: ArrayLike
+) -> tuple[Figures, Bool[Array, "*batch"]]:
     shape = jnp.broadcast_shapes(row.shape[:-2], col.shape[:-2])
     row, col = (x.reshape((1,) * (len(shape) + 2 - x.ndim) + x.shape) for x in (row, col))
-    # Each figure is the pair's value in the same game with other rewards.
-    wins, losses = (game.terminal & (sign * game.reward > 0) for sign in (1, -1))
-    rewards = game.reward, wins, losses, jnp.ones_like(game.reward)
-    joints = [bellman.shared_backup(game, reward) for reward in rewards]
-    totals = jnp.vectorize(
-        lambda row, col: tuple(_total(game, joint, row, col) for joint in joints),
-        signature="(s,a),(s,b)->(),(),(),()",
-    )
-    return totals(row, col)
+    search = mdp.Search(jnp.zeros_like(game.initial), tolerance, max_iterations)
+    models = [mdp.model_of(game, reward.astype(game.reward.dtype)) for reward in _rewards(game)]
+
+    def totals(row: Array, col: Array) -> Figures:
+        return tuple(mdp.evaluate(game, model, row, col, search) for model in models)
+
+    figures = jnp.vectorize(totals, signature="(s,a),(s,b)->(),(),(),()")(row, col)
+    return figures, ~jnp.isnan(jnp.stack(figures)).any(0)
 
 
-@array_kernel
-def _total(game: Game, joint: Backup, row: Array, col: Array) -> Float[Array, ""]:
-    backup = joint.played(row, col)
+def _solved_directly(game: Game, row: np.ndarray, col: np.ndarray) -> tuple[float, ...]:
+    from jaxmarl_minimax.solvers.direct.policy_iteration import best_reply
+    from jaxmarl_minimax.solvers.direct.process import Process, start_value
 
-    def improve(values: Values, _: Array) -> tuple[Values, Values, Array]:
-        improved = backup(values)
-        return improved, improved, jnp.abs(improved - values).max()
+    def total(reward: Array) -> float:
+        chain = Process.of(game, reward).discounted_as(game).played(row).played(col)
+        process = Process(chain.reward[:, None], chain.ending[:, None], chain.moves)
+        return start_value(game, best_reply(process, np.ones((len(row), 1), bool)).values)
 
-    zeros, tolerance = jnp.zeros(len(row), jnp.float64), bellman.default_tolerance(game)
-    _, point = bellman.iterate(
-        improve, zeros, backup, game.discount, tolerance, bellman.MAX_ITERATIONS
-    )
-    return bellman.start_value(game, point.values)
+    sound = np.isfinite(row).all() and np.isfinite(col).all()
+    return tuple(total(reward) if sound else np.nan for reward in _rewards(game))
+
+
+def _winner(
+    episodes: int, seed: int, game: Game, row: np.ndarray, col: np.ndarray
+) -> tuple[float, float, bool]:
+    from jaxmarl_minimax.solvers.direct.winner import chances
+
+    return chances(game, row.astype(float)[:, :, None] * col[:, None, :], episodes, seed)

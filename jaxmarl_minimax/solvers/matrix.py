@@ -73,7 +73,11 @@ def _solve_and_narrow(
     error = jnp.abs(solution.value - wide.value)
     spread = jnp.abs(payoff.astype(float) - wide.value[..., None, None])
     error, spread = (jnp.where(jnp.isnan(x), 0, x).max(initial=0) for x in (error, spread))
-    return solution, wide.value, (error <= checks.MOST_ROUNDING * spread) | ((spread == 0) & (error < np.inf))
+    return (
+        solution,
+        wide.value,
+        (error <= checks.MOST_ROUNDING * spread) | ((spread == 0) & (error < np.inf)),
+    )
 
 
 def solve_one(payoff: Real[Array, "m n"], dtype: DTypeLike | None = None) -> MatrixSolution:

@@ -46,7 +46,11 @@ class Tracker(NamedTuple):
 
         The gap must be small beside the distance from `origin` of the payoffs that are played.
         """
-        tableau, dtype, centred = self.tableau.repaired(), payoff.dtype, jnp.float64(payoff) - origin
+        tableau, dtype, centred = (
+            self.tableau.repaired(),
+            payoff.dtype,
+            jnp.float64(payoff) - origin,
+        )
         row, col = tableau.strategies(dtype)
         lower, upper = value_bounds(centred, jnp.float64(row), jnp.float64(col))
         found = Equilibrium((origin + (lower + upper) / 2).astype(dtype), row, col)

@@ -7,7 +7,7 @@ proved at a fraction of the cost of solving afresh.
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
 from jaxmarl_minimax.kernels import Index, read, rewrite_if, write
 from jaxmarl_minimax.solvers.certificate import Equilibrium
@@ -86,9 +86,7 @@ def revise(
     return found, trackers
 
 
-def _survives(
-    known: Equilibrium, payoff: Float[Array, "m n"], change: Change
-) -> Bool[Array, ""]:
+def _survives(known: Equilibrium, payoff: Float[Array, "m n"], change: Change) -> Bool[Array, ""]:
     """Whether an equilibrium of `payoff` is sure to remain one once `change` is made.
 
     It does if that row or column is never played, and does not become worth playing. The test has

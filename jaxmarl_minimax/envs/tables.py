@@ -1,0 +1,115 @@
+"""Checking the tables of a `MarkovGame`."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import ArrayLike
+
+from jaxmarl_minimax import checks
+from jaxmarl_minimax.envs import precision
+
+Table = ArrayLike | Sequence[Any]
+
+LAYOUT: dict[str, tuple[str, DTypeLike]] = {
+    "reward": ("SABK", float),
+    "successor": ("SABK", jnp.int32),
+    "prob": ("SABK", float),
+    "terminal": ("SABK", bool),
+    "row_legal": ("SA", bool),
+    "col_legal": ("SB", bool),
+    "initial": ("S", float),
+}
+FORBIDDING = "to forbid an action, mark it illegal in the masks row_legal and col_legal"
+
+
+def checked_tables(given: dict[str, Any], discount: ArrayLike) -> dict[str, Array]:
+    """The tables of `LAYOUT`, where None stands for a default. Play never reads their faults."""
+    reward = as_table("reward", given["reward"], "[S, A, B, K]")
+    lengths = dict(zip("SABK", reward.shape, strict=True))
+    if isinstance(initial := given["initial"], numbers.Integral):
+        checks.check_count("initial", initial, 0, len(reward) - 1)
+        given = given | {"initial": np.arange(len(reward)) == initial}
+    tables = {}
+    for name, (axes, _) in LAYOUT.items():
+        shape, described = tuple(lengths[axis] for axis in axes), f"[{', '.join(axes)}]"
+        default = given[name] is None and name in ("terminal", "row_legal", "col_legal")
+        table = np.full(shape, name != "terminal") if default else given[name]
+        tables[name] = as_table(name, table, described)
+        checks.check_shape(name, tables[name], shape, described)
+    checks.check_number("discount", discount, 0, 1)
+    tables |= _without_unused_faults(tables)
+    if not checks.is_traced({**tables, "reward": None}):
+        _check_transitions(tables)
+    check_finite("reward", tables["reward"])
+    if jnp.result_type(float) == np.float32 and not checks.is_traced(tables):
+        _check_float32(tables, discount)
+    return {name: jnp.asarray(tables[name], dtype) for name, (_, dtype) in LAYOUT.items()}
+
+
+def as_table(name: str, table: Any, axes: str) -> Any:
+    array = checks.real_array(name, table)
+    if array.ndim != axes.count(",") + 1 or array.size == 0:
+        raise ValueError(f"{name} must have shape {axes} with no empty axis, not {array.shape}")
+    return array
+
+
+def check_finite(name: str, payoffs: Any) -> None:
+    if checks.is_traced(payoffs) or (held := _held(payoffs)).all():
+        return
+    checks.check_each(name, payoffs, np.isfinite(payoffs), f"payoffs must be finite; {FORBIDDING}")
+    rule = f"that is too large for {jnp.result_type(float)}: {precision.ADVICE}; or, {FORBIDDING}"
+    checks.check_each(name, payoffs, held, rule)
+
+
+def _held(values: Any) -> Any:
+    return abs(values.astype(float)) <= float(jnp.finfo(jnp.result_type(float)).max)
+
+
+def _legal(tables: dict[str, Any]) -> Any:
+    return (tables["row_legal"] != 0)[:, :, None] & (tables["col_legal"] != 0)[:, None, :]
+
+
+def _without_unused_faults(tables: dict[str, Any]) -> dict[str, Any]:
+    """An illegal action or an impossible outcome may hold anything. What is no number becomes 0."""
+    traced = checks.is_traced(tables)
+    where, legal = jnp.where if traced else np.where, _legal(tables)[..., None]
+    prob, terminal = tables["prob"], tables["terminal"]
+    used = legal & (prob != 0)
+    sound = {
+        "reward": used | _held(tables["reward"]),
+        "successor": (used & (terminal == 0)) | (abs(tables["successor"]) <= checks.LARGEST_COUNT),
+        "prob": legal | ((prob >= 0) & (prob <= 2)),
+        "terminal": legal | (terminal == 0) | (terminal == 1),
+    }
+    faulty = {name: x for name, x in sound.items() if traced or not x.all()}
+    return {name: where(x, tables[name], 0) for name, x in faulty.items()}
+
+
+def _check_transitions(tables: dict[str, Any]) -> None:
+    for name in ("terminal", "row_legal", "col_legal"):
+        flags = tables[name]
+        checks.check_each(name, flags, flags == flags.astype(bool), "it must be true or false")
+    for name in ("row_legal", "col_legal"):
+        count = tables[name].sum(-1)
+        checks.check_each(f"the sum of {name}", count, count > 0, "a state needs a legal action")
+    legal = _legal(tables)
+    checks.check_distributions("prob", tables["prob"], legal)
+    checks.check_distributions("initial", tables["initial"])
+    successor, states = tables["successor"], len(legal)
+    unused = np.logical_or(tables["terminal"], tables["prob"] == 0) | ~legal[..., None]
+    valid = unused | ((successor >= 0) & (successor < states) & (successor % 1 == 0))
+    checks.check_each("successor", successor, valid, f"states run from 0 to {states - 1}")
+
+
+def _check_float32(tables: dict[str, Any], discount: Any) -> None:
+    legal, reward, prob = _legal(tables), tables["reward"], tables["prob"]
+    if reward.dtype != np.float32:
+        precision.check_rewards(reward, prob, legal)
+    if not checks.is_traced(discount) and 0.9999 < discount < 1:
+        if (legal[..., None] & (prob > 0) & (tables["terminal"] == 0) & (reward != 0)).any():
+            precision.check_discount(float(discount))

@@ -1,0 +1,156 @@
+"""A game at or near discount 1, from the solutions of ever less discounted games.
+
+At discount 1 a policy that is maxmin in each state may stall for ever, and one that is optimal at a
+discount need not come close. So each candidate is scored against a best response in the real game,
+and each side keeps, state by state, the one that guarantees most.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxmarl_minimax.solvers.bellman import Game
+from jaxmarl_minimax.solvers.certificate import WIDEST_GAP, GameSolution
+from jaxmarl_minimax.solvers.direct.policy_iteration import Reply, best_reply
+from jaxmarl_minimax.solvers.direct.process import Process, Totals, start_value
+from jaxmarl_minimax.solvers.matrix import solve_each_legal
+
+Legal = Bool[np.ndarray, "S actions"]
+Policy = Float[np.ndarray, "S actions"]
+Values = Float[np.ndarray, "S"]
+
+_LOSSES = 10.0 ** -np.arange(1, 15)  # 1 - discount
+_SLOWEST_LOSS = 1e-8  # smaller ones give slower policies, so they are tried only where needed
+_NEWTON_STEPS = 100
+_DAMPING = 3
+_FADING = 0.7  # what shrinks by this factor from one loss to the next is taken to tend to 0
+
+_solve_stages = jax.jit(solve_each_legal)
+
+
+class Discounted(NamedTuple):
+    """The solution at one discount, after `steps` of Newton's method."""
+
+    values: Values
+    policies: tuple[Policy, Policy]
+    residual: float
+    steps: int
+
+
+class Guarantee:
+    """One side's best policy so far, as the maximiser, and the best reply to it."""
+
+    def __init__(self, game: Process, legal: Legal, other_legal: Legal, dtype: np.dtype) -> None:
+        self._game, self._other_legal = game, other_legal
+        self.policy = (legal / legal.sum(1, keepdims=True)).astype(dtype)
+        zeros = np.zeros(len(legal))
+        self.reply = Reply(zeros - np.inf, zeros, other_legal.argmax(1))
+
+    def offer(self, policy: Policy) -> None:
+        policy, reply = self._scored(policy)
+        gain = reply.values - self.reply.values
+        margin = 1e-13 * np.nan_to_num(np.minimum(reply.sizes, self.reply.sizes), posinf=0)
+        better, worse = gain > margin, gain < -margin
+        if better.any() and worse.any():
+            policy, reply = self._scored(np.where(better[:, None], policy, self.policy))
+        if better.any():
+            self.policy, self.reply = policy, reply
+
+    def _scored(self, policy: Policy) -> tuple[Policy, Reply]:
+        policy = (policy / policy.sum(1, keepdims=True)).astype(self.policy.dtype)
+        reply = best_reply(self._game.played(policy), self._other_legal, self.reply.choice)
+        values = np.where(np.isnan(reply.values), -np.inf, reply.values)
+        return policy, reply._replace(values=values)
+
+
+def solve_by_continuation(game: Game, tolerance: float, iterations: int) -> GameSolution:
+    """`iterations` are those that have been spent already."""
+    undiscounted, own_loss = Process.of(game, game.reward), 1 - float(game.discount)
+    real, dtype = undiscounted.discounted_as(game), game.reward.dtype
+    legal = np.asarray(game.row_legal), np.asarray(game.col_legal)
+    row, col = Guarantee(real, *legal, dtype), Guarantee(real.mirrored(), *legal[::-1], dtype)
+    paid = abs(real.reward[real.reward != 0])
+    unit, tolerance = paid.min() if paid.size else 1.0, max(tolerance, np.finfo(dtype).eps)
+
+    found = Discounted(np.zeros(len(legal[0])), (row.policy, col.policy), np.inf, 0)
+    for loss in [*_LOSSES[own_loss < _LOSSES], own_loss or _LOSSES[-1] / 10]:
+        earlier, found = found, _newton(undiscounted.discounted(loss), legal, found, loss, unit)
+        iterations = iterations + found.steps
+        if loss > 0.005:
+            continue
+        for player, (side, sign) in enumerate([(row, 1), (col, -1)]):
+            side.offer(policy := found.policies[player])
+            # A side that is not winning is content to stall, so its rare actions are only leaks
+            # (Thuijsman and Vrieze 1992).
+            winning = sign * found.values > np.maximum(
+                _FADING * sign * earlier.values, 1e-12 * unit
+            )
+            leaks = ~winning[:, None] & (
+                policy < np.minimum(_FADING * earlier.policies[player], 0.05)
+            )
+            if policy[leaks].any():
+                side.offer(np.where(leaks, 0, policy))
+        gaps, stakes = _gaps(row.reply, col.reply)
+        if (gaps <= tolerance * np.maximum(stakes, start_value(game, stakes))).all():
+            break
+        if loss <= _SLOWEST_LOSS and (gaps <= WIDEST_GAP / 4 * np.maximum(stakes, unit)).all():
+            break
+
+    lower, upper = row.reply.values, -col.reply.values
+    allowed = max(WIDEST_GAP, tolerance) * np.maximum(stakes, unit)
+    converged = start_value(game, gaps - allowed) <= 0 and np.isfinite(start_value(game, lower))
+    estimate = np.minimum(np.maximum(found.values, lower), upper)
+    bounds = _rounded_out(*(start_value(game, x) for x in (lower, upper, stakes)), dtype)
+    values = np.where(converged & (gaps <= allowed), estimate, np.nan)
+    return GameSolution(
+        value=start_value(game, estimate) if converged else np.nan,
+        values=values,
+        q=real.reward
+        + (real.moves @ values).reshape(real.reward.shape)
+        + (0 if converged else np.nan),
+        row=row.policy,
+        col=col.policy,
+        lower=bounds[0],
+        upper=bounds[1],
+        gap=bounds[1] - bounds[0],
+        residual=found.residual,
+        iterations=iterations,
+        converged=converged,
+    )
+
+
+def _newton(
+    game: Process, legal: tuple[Legal, Legal], start: Discounted, loss: float, unit: float
+) -> Discounted:
+    """The best iterate of a damped Newton's method. `unit` is the smallest reward that counts."""
+    values, best, least, stale = start.values, start, np.inf, 0
+    for step in range(1, _NEWTON_STEPS + 1):
+        advantage, _ = game.advantages(Totals(values, np.zeros_like(values)))
+        with jax.enable_x64(True):
+            stages = jax.device_get(_solve_stages(advantage, *legal))
+        chain = game.played(stages.row).played(stages.col)
+        sizes = np.maximum(abs(chain.reward) + chain.moves @ abs(values) + abs(values), unit)
+        error, stale = (abs(stages.value) / sizes).max(), stale + 1
+        if error < least:
+            best = Discounted(values, (stages.row, stages.col), abs(stages.value).max(), step)
+            least, stale = error, 0
+        if not error > max(loss**2 / 100, 1e-15) or (least < 1e-11 and stale == 3):
+            break
+        # Full steps overshoot, so look less far ahead while the residual is large.
+        damped = chain._replace(reward=stages.value).discounted(1 / (1 + 1 / (_DAMPING * error)))
+        values = values + damped.totals().values
+    return best._replace(steps=step)
+
+
+def _gaps(row: Reply, col: Reply) -> tuple[Values, Values]:
+    """How far apart each state's bounds are, and the rewards that are at stake there."""
+    gaps = np.where(row.values == -col.values, 0, -col.values - row.values)
+    return gaps, np.nan_to_num(np.maximum(row.sizes, col.sizes), posinf=0)
+
+
+def _rounded_out(lower: float, upper: float, stakes: float, dtype: np.dtype) -> np.ndarray:
+    bounds, eps = np.array([lower, upper]), np.finfo(dtype).eps
+    slack = eps * np.nan_to_num(abs(bounds), posinf=0) + 1e-13 * stakes
+    return (np.where(np.isnan(bounds), [-np.inf, np.inf], bounds) + slack * [-1, 1]).astype(dtype)

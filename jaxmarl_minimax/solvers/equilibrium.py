@@ -1,0 +1,124 @@
+"""The solution of a Markov game with its proof, and what a policy loses beside it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import ArrayLike, Float
+
+from jaxmarl_minimax.kernels import array_kernel
+from jaxmarl_minimax.solvers import bellman, mdp
+from jaxmarl_minimax.solvers.bellman import Game
+from jaxmarl_minimax.solvers.certificate import WIDEST_GAP, GameSolution
+from jaxmarl_minimax.solvers.direct import fallback
+from jaxmarl_minimax.solvers.mdp import Response, Search
+from jaxmarl_minimax.solvers.response import Side, best_response
+from jaxmarl_minimax.solvers.shapley import Iterate, iterate_values
+
+
+def solve_game(
+    game: Game,
+    *,
+    tolerance: ArrayLike | None = None,
+    max_iterations: ArrayLike = bellman.MAX_ITERATIONS,
+) -> GameSolution:
+    """Solve a game, and prove what each policy guarantees against a best response.
+
+    It runs Shapley's (1953) iteration, V(s) <- maxmin of r(s) + discount E[V(s')], with Newton
+    steps (Pollatschek and Avi-Itzhak 1969). Where play can stall, at or near discount 1, it goes
+    on by sparse linear solves. It works in float64, and rounds to the game's own precision.
+
+    Args:
+        game: A `MarkovGame`.
+        tolerance: The error allowed in each value, as a share of the rewards and values at stake
+            in its state. By default 1e-7 for a float32 game and 1e-10 for a float64 one.
+        max_iterations: When to give up, and report that it has not converged.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> game = jm.MarkovGame.from_matrix([[4, 1], [1, 2]], repeated=True, discount=0.5)
+        >>> solution = solve_game(game)
+        >>> round(solution.value.item(), 5), bool(solution.lower <= 3.5 <= solution.upper)
+        (3.5, True)
+    """
+    tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
+    limit, possible = fallback.handover(game, max_iterations)
+    found = _iterated(game, tolerance, limit)
+    shared = game, tolerance, found.iterations
+    return fallback.unless_solved(found, found.converged, possible, _solved_directly, shared)
+
+
+def exploitability(
+    game: Game,
+    policy: ArrayLike | Sequence[Any],
+    *,
+    player: Side = "row",
+    solution: GameSolution | None = None,
+) -> Float[Array, "*batch"]:
+    """The game's value, less what `policy` gets against a best response, from the start.
+
+    It is NaN if either calculation does not converge. Pass `solution` to save solving the game.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> exploitability(jm.make("matching-pennies"), [0.75, 0.25]).item()
+        0.5
+    """
+    response = best_response(game, policy, player=player)
+    solution = solve_game(game) if solution is None else solution
+    return shortfall(solution.value, response, player)
+
+
+def shortfall(value: Float[Array, ""], response: Response, player: Side) -> Float[Array, "*batch"]:
+    """How much less than its share of the game's `value` a player gets against `response`."""
+    return jnp.maximum(value - response.value if player == "row" else response.value - value, 0)
+
+
+@jax.jit
+def _iterated(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> GameSolution:
+    found = iterate_values(game, tolerance, max_iterations)
+    row, col, search = _to_prove(game, found, tolerance, max_iterations)
+    model = mdp.model_of(game, game.reward)
+    lower = mdp.respond(game, model, 1, row, search)
+    upper = mdp.respond(game, mdp.mirrored(model, game.row_legal), -1, col, search)
+    return _proven(game, found._replace(row=row, col=col), lower, upper, tolerance)
+
+
+@array_kernel
+def _to_prove(
+    game: Game, found: Iterate, tolerance: ArrayLike, max_iterations: ArrayLike
+) -> tuple[Array, Array, Search]:
+    """The policies as they are returned, and a search for bounds as tight as they can be."""
+    dtype, scale = game.reward.dtype, jnp.abs(found.values).max()
+    reached = found.residual * bellman.horizon_of(game) / scale + jnp.finfo(dtype).eps
+    search = Search(
+        found.values, jnp.fmin(tolerance, reached), max_iterations, bound=jnp.bool(True)
+    )
+    return found.row.astype(dtype), found.col.astype(dtype), search
+
+
+@array_kernel
+def _proven(
+    game: Game, found: Iterate, lower: Response, upper: Response, tolerance: ArrayLike
+) -> GameSolution:
+    dtype, gap = game.reward.dtype, upper.value - lower.value
+    stakes = (found.row[:, :, None] * found.col[:, None, :] * jnp.abs(found.q)).sum((1, 2)).max()
+    rounding = 4 * jnp.finfo(dtype).eps * jnp.where(game.discount < 1, bellman.horizon_of(game), 1)
+    allowed = (jnp.maximum(WIDEST_GAP, 10 * tolerance) + rounding) * stakes
+    converged = found.converged & (gap <= allowed + 1e-30 * bellman.smallest_reward(game.reward))
+    value = jnp.clip(bellman.start_value(game, found.values), lower.value, upper.value)
+    value, values, q = (
+        jnp.where(converged, x, jnp.nan).astype(dtype) for x in (value, found.values, found.q)
+    )
+    policies, bounds = (found.row, found.col), (lower.value, upper.value, gap)
+    progress = found.residual.astype(dtype), found.iterations, converged
+    return GameSolution(value, values, q, *policies, *bounds, *progress)
+
+
+def _solved_directly(shared: tuple[Game, np.ndarray, np.ndarray]) -> GameSolution:
+    from jaxmarl_minimax.solvers.direct.continuation import solve_by_continuation
+
+    return solve_by_continuation(*shared)

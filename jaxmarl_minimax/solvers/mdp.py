@@ -1,0 +1,210 @@
+"""The decision process that a fixed policy leaves, by modified policy iteration in float64."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import ArrayLike, Bool, Float, Int, Shaped, UInt32
+
+from jaxmarl_minimax.kernels import array_kernel
+from jaxmarl_minimax.pytree import frozen
+from jaxmarl_minimax.solvers import bellman
+from jaxmarl_minimax.solvers.bellman import Accuracy, Backup, FixedPoint, Game, Values
+
+_SWEEP_PAIRS = 4  # evaluations of each greedy reply, at 1/B of the cost of choosing it
+_LEAST_ALIGNMENT = 0.999  # the squared cosine between two changes that are worth extrapolating
+_EXTRAPOLATED = 64  # iterations. Later ones are plain, and so are sure to converge
+
+
+@frozen
+class Response:
+    """A best response. Unless `converged`, values and policy are all NaN.
+
+    Attributes:
+        value: The row player's payoff from the start distribution, whichever side responds.
+        values: The same from each state.
+        policy: The responder's policy, which is deterministic.
+    """
+
+    value: Float[Array, "*batch"]
+    values: Float[Array, "*batch S"]
+    policy: Float[Array, "*batch S B"]
+    converged: Bool[Array, "*batch"]
+
+
+class Model(NamedTuple):
+    """What all policies in a game share. The responder has the second axis of actions.
+
+    `backup` leaves out the moves from a state to itself, and `leaving` is the chance of any other
+    outcome. So a wait in one state is summed in closed form, however long it is.
+    """
+
+    backup: Backup
+    leaving: Float[Array, "A B S"]
+    legal: Bool[Array, "S B"]
+    smallest_reward: Float[Array, ""]
+    cyclic: Bool[Array, ""]
+
+
+@array_kernel
+def model_of(game: Game, reward: Shaped[Array, "S A B K"]) -> Model:
+    backup = Backup.of(game, reward)
+    states = lax.broadcasted_iota(np.uint32, backup.successor.shape, 3)
+    stays = ~game.terminal & (game.successor == lax.broadcasted_iota(np.int32, reward.shape, 0))
+    escapes = bellman.outcome_probabilities(game) * jnp.where(
+        stays, 1 - jnp.float64(game.discount), 1
+    )
+    weight = jnp.where(backup.successor == states, 0, backup.weight)
+    return Model(
+        backup._replace(weight=weight),
+        jnp.moveaxis(escapes.sum(-1), 0, -1),
+        game.col_legal,
+        bellman.smallest_reward(backup.reward),
+        ((weight > 0) & (backup.successor < states)).any(),
+    )
+
+
+@array_kernel
+def mirrored(model: Model, row_legal: Bool[Array, "S A"]) -> Model:
+    """With the row player as the responder."""
+    backup = Backup(*(table.swapaxes(-3, -2) for table in model.backup))
+    return model._replace(backup=backup, leaving=model.leaving.swapaxes(0, 1), legal=row_legal)
+
+
+class Search(NamedTuple):
+    """How to look for a response. With `bound`, its values err on the responder's side."""
+
+    start: Values
+    tolerance: ArrayLike
+    max_iterations: ArrayLike
+    bound: bool | Array = False
+
+
+def _respond(
+    game: Game, model: Model, sign: int | Array, policy: Float[Array, "S A"], search: Search
+) -> Response:
+    """Minimise `sign` times the payoff.
+
+    At discount 1 it converges only if play ends whatever the responder does: otherwise Bellman's
+    equations have many solutions.
+    """
+    backup = _against(model, sign, policy)
+    undiscounted = game.discount == 1
+    horizon = lax.cond(
+        undiscounted & model.cyclic,
+        lambda: _longest_horizon(backup, search.max_iterations),
+        lambda: bellman.horizon_of(game),
+    )
+    accuracy = Accuracy(search.tolerance, horizon, game.initial, model.smallest_reward)
+
+    def improve(state: tuple[Values, Array], iteration: Array) -> tuple[tuple, FixedPoint]:
+        values, choice = state
+        q = backup(values)
+        best = q.min(0)
+        choice = jnp.where(_of_choice(q, choice) <= best, choice, lax.argmin(q, 0, np.uint32))
+        chosen = Backup(*(_of_choice(table, choice) for table in backup))
+        allowed = accuracy.allowed(best, chosen.sizes(values))
+        # Values that no backup lowers are a proven lower bound. A margin brings them to that side.
+        margin = jnp.where(search.bound, allowed, 0)
+        change = best - values - margin
+        converged = (jnp.abs(change) <= allowed).all()
+        most_ratio = jnp.where(iteration < _EXTRAPOLATED, (1 - 1 / horizon) ** 2, 0)
+        following = lax.cond(
+            converged | (undiscounted & ~model.cyclic & ~search.bound),
+            lambda: best - margin,
+            lambda: _swept(
+                chosen._replace(reward=chosen.reward - margin), best - margin, most_ratio
+            ),
+        )
+        return (following, choice), FixedPoint(best, jnp.abs(change).max(), converged)
+
+    states, actions = model.legal.shape
+    start = jnp.where(jnp.isfinite(search.start), sign * jnp.float64(search.start), 0)
+    limit = jnp.where(horizon < jnp.inf, search.max_iterations, 0)
+    (_, choice), point, _ = bellman.iterate(
+        improve, (start, jnp.zeros(states, np.uint32)), states, limit
+    )
+    dtype, value = game.reward.dtype, bellman.start_value(game, point.values)
+    value -= jnp.where(search.bound, jnp.abs(value) * jnp.finfo(dtype).eps, 0)  # rounded down
+    return Response(
+        value=(sign * value).astype(dtype),
+        values=(sign * point.values).astype(dtype),
+        policy=jnp.where(point.converged, jax.nn.one_hot(choice, actions, dtype=dtype), jnp.nan),
+        converged=point.converged,
+    )
+
+
+respond = array_kernel(_respond)
+
+
+@array_kernel
+def evaluate(
+    game: Game, model: Model, row: Float[Array, "S A"], col: Float[Array, "S B"], search: Search
+) -> Float[Array, ""]:
+    """The value of a pair of policies: of a process with pairs of actions and only one reply."""
+    reward, weight, successor, leaving = (
+        table.reshape(*table.shape[:-3], -1, 1, len(row))
+        for table in (*model.backup, model.leaving)
+    )
+    backup, legal = Backup(reward, weight, successor), jnp.ones((len(row), 1), bool)
+    joint = (jnp.float64(row)[:, :, None] * col[:, None, :]).reshape(len(row), -1)
+    model = model._replace(backup=backup, leaving=leaving, legal=legal)
+    return _respond(game, model, 1, joint, search).value
+
+
+def _against(model: Model, sign: int | Array, policy: Float[Array, "S A"]) -> Backup:
+    """The fixed player's action becomes part of the outcome."""
+    prob, outcomes = bellman.normalised(policy).T[:, None, :], (-1, *model.legal.T.shape)
+    leaving, reward = ((prob * table).sum(0) for table in (model.leaving, model.backup.reward))
+    repeats = jnp.where(leaving > 0, 1 / leaving, 0)
+    reward = jnp.where((leaving > 0) | (reward == 0), sign * reward * repeats, jnp.nan)
+    return Backup(
+        reward=jnp.where(model.legal.T, reward, jnp.inf),
+        weight=((prob * repeats[None])[None] * model.backup.weight).reshape(outcomes),
+        successor=model.backup.successor.reshape(outcomes),
+    )
+
+
+def _longest_horizon(backup: Backup, max_iterations: ArrayLike) -> Float[Array, ""]:
+    """A bound on the expected number of moves, whatever the responder does; or infinity."""
+    moves = backup._replace(reward=jnp.zeros_like(backup.reward))
+
+    def unended(loop: tuple[Values, Int[Array, ""]]) -> Array:
+        return (loop[0].max() > 0.5) & (loop[1] < max_iterations)
+
+    playing, steps = lax.while_loop(
+        unended,
+        lambda loop: (moves(loop[0]).max(0), loop[1] + 1),
+        (jnp.ones(backup.reward.shape[-1], jnp.float64), jnp.int32(0)),
+    )
+    return jnp.where(playing.max() <= 0.5, 2 * jnp.float64(steps), jnp.inf)
+
+
+def _of_choice(table: Shaped[Array, "*outcomes B S"], choice: UInt32[Array, "S"]) -> Array:
+    """A sum of masks, which unlike a lookup works on whole vectors."""
+    chosen = lax.broadcasted_iota(
+        choice.dtype, table.shape, table.ndim - 2
+    ) == lax.broadcast_to_rank(choice, table.ndim)
+    return jnp.where(chosen, table, 0).sum(-2, table.dtype)
+
+
+def _swept(chosen: Backup, values: Values, most_ratio: Float[Array, ""]) -> Values:
+    """Nearer the values of a fixed reply, by a few backups and then Aitken's extrapolation.
+
+    Backups go in pairs, since play that stalls often swings between two states.
+    """
+
+    def sweep(_: Array, loop: tuple[Values, Values, Values]) -> tuple[Values, Values, Values]:
+        values = chosen(chosen(loop[0]))
+        return values, values - loop[0], loop[1]
+
+    values, change, earlier = lax.fori_loop(0, _SWEEP_PAIRS, sweep, (values, values, values))
+    overlap, (size, earlier_size) = (
+        (change * earlier).sum(),
+        ((x * x).sum() for x in (change, earlier)),
+    )
+    one_mode = (overlap > 0) & (overlap**2 >= _LEAST_ALIGNMENT * size * earlier_size)
+    ratio = jnp.where(one_mode, jnp.minimum(overlap / earlier_size, most_ratio), 0)
+    return values + change * (ratio / (1 - ratio))
