@@ -29,7 +29,11 @@ def _without_nan(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def format_odds(probabilities: Iterable[float], actions: Sequence[Any] | None = None) -> str:
+def format_probabilities(
+    probabilities: Iterable[float], actions: Sequence[Any] | None = None
+) -> str:
+    """A rare action never shows as 0: at discount 1, it may be the one that ends the game."""
+    texts = [f"{p:.1e}" if 0 < p < 5e-5 else f"{p:.4f}" for p in probabilities]
     if actions is None:
-        return " ".join(f"{p:.4f}" for p in probabilities)
-    return ", ".join(f"{name} {p:.4f}" for name, p in zip(actions, probabilities, strict=True))
+        return " ".join(texts)
+    return ", ".join(f"{name} {text}" for name, text in zip(actions, texts, strict=True))

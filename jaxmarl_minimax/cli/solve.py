@@ -7,7 +7,7 @@ import typer
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.cli import options
-from jaxmarl_minimax.cli.output import format_odds, print_json, print_table
+from jaxmarl_minimax.cli.output import format_probabilities, print_json, print_table
 
 if TYPE_CHECKING:
     from jaxmarl_minimax.envs.markov_game import MarkovGame
@@ -111,6 +111,8 @@ def _summary(name: str, game: "MarkovGame", answer: dict[str, Any]) -> dict[str,
         table["no finite value"] = f"in state {first}" + (
             f" and {len(others) - 1:,} more" if others[1:] else ""
         )
-    table["row policy"] = format_odds(answer["row"][start], names.row if names else None)
-    table["column policy"] = format_odds(answer["col"][start], names.col if names else None)
+    table["row policy"] = format_probabilities(answer["row"][start], names.row if names else None)
+    table["column policy"] = format_probabilities(
+        answer["col"][start], names.col if names else None
+    )
     return table

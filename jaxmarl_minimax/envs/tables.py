@@ -110,6 +110,6 @@ def _check_float32(tables: dict[str, Any], discount: Any) -> None:
     legal, reward, prob = _legal(tables), tables["reward"], tables["prob"]
     if reward.dtype != np.float32:
         precision.check_rewards(reward, prob, legal)
-    if not checks.is_traced(discount) and 0.9999 < discount < 1:
+    if not checks.is_traced(discount) and 0.9999 < np.asarray(discount) < 1:
         if (legal[..., None] & (prob > 0) & (tables["terminal"] == 0) & (reward != 0)).any():
             precision.check_discount(float(discount))

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Float
+from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman, mdp
@@ -46,7 +46,7 @@ def solve_game(
     """
     tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
     limit, possible = fallback.handover(game, max_iterations)
-    found = _iterated(game, tolerance, limit)
+    found = _iterated(game, tolerance, limit, possible)
     shared = game, tolerance, found.iterations
     return fallback.unless_solved(found, found.converged, possible, _solved_directly, shared)
 
@@ -78,13 +78,15 @@ def shortfall(value: Float[Array, ""], response: Response, player: Side) -> Floa
 
 
 @jax.jit
-def _iterated(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> GameSolution:
+def _iterated(
+    game: Game, tolerance: ArrayLike, max_iterations: ArrayLike, slow: Bool[ArrayLike, ""]
+) -> GameSolution:
     found = iterate_values(game, tolerance, max_iterations)
     row, col, search = _to_prove(game, found, tolerance, max_iterations)
     model = mdp.model_of(game, game.reward)
     lower = mdp.respond(game, model, 1, row, search)
     upper = mdp.respond(game, mdp.mirrored(model, game.row_legal), -1, col, search)
-    return _proven(game, found._replace(row=row, col=col), lower, upper, tolerance)
+    return _proven(game, found._replace(row=row, col=col), lower, upper, tolerance, slow)
 
 
 @array_kernel
@@ -102,13 +104,21 @@ def _to_prove(
 
 @array_kernel
 def _proven(
-    game: Game, found: Iterate, lower: Response, upper: Response, tolerance: ArrayLike
+    game: Game,
+    found: Iterate,
+    lower: Response,
+    upper: Response,
+    tolerance: ArrayLike,
+    slow: Bool[ArrayLike, ""],
 ) -> GameSolution:
     dtype, gap = game.reward.dtype, upper.value - lower.value
-    stakes = (found.row[:, :, None] * found.col[:, None, :] * jnp.abs(found.q)).sum((1, 2)).max()
+    stakes = (found.row[:, :, None] * found.col[:, None, :] * jnp.abs(found.q)).sum((1, 2))
+    # Where play can stall, settled values say nothing of the policies, so each state is checked.
+    floor = jnp.where(slow, bellman.start_value(game, stakes), stakes.max())
+    stakes = jnp.maximum(stakes, jnp.maximum(floor, bellman.smallest_reward(game.reward) * 1e-20))
     rounding = 4 * jnp.finfo(dtype).eps * jnp.where(game.discount < 1, bellman.horizon_of(game), 1)
     allowed = (jnp.maximum(WIDEST_GAP, 10 * tolerance) + rounding) * stakes
-    converged = found.converged & (gap <= allowed + 1e-30 * bellman.smallest_reward(game.reward))
+    converged = found.converged & (upper.values - lower.values <= allowed).all()
     value = jnp.clip(bellman.start_value(game, found.values), lower.value, upper.value)
     value, values, q = (
         jnp.where(converged, x, jnp.nan).astype(dtype) for x in (value, found.values, found.q)

@@ -128,7 +128,7 @@ def _solved_directly(game: Game, row: np.ndarray, col: np.ndarray) -> tuple[floa
 
     def total(reward: Array) -> float:
         chain = Process.of(game, reward).discounted_as(game).played(row).played(col)
-        process = Process(chain.reward[:, None], chain.ending[:, None], chain.moves)
+        process = chain._replace(reward=chain.reward[:, None], ending=chain.ending[:, None])
         return start_value(game, best_reply(process, np.ones((len(row), 1), bool)).values)
 
     sound = np.isfinite(row).all() and np.isfinite(col).all()

@@ -59,7 +59,7 @@ def revise(
     # Solving a 2x2 game costs no more than proving that there is no need to.
     if payoff.shape == (2, 2):
         return lax.cond(new == old, lambda: known, afresh), None
-    stands = _survives(known, payoff, change)
+    stands = _survives(known, payoff, masks, change)
 
     def in_closed_form() -> Guess:
         return lax.cond(
@@ -86,7 +86,9 @@ def revise(
     return found, trackers
 
 
-def _survives(known: Equilibrium, payoff: Float[Array, "m n"], change: Change) -> Bool[Array, ""]:
+def _survives(
+    known: Equilibrium, payoff: Float[Array, "m n"], masks: Masks, change: Change
+) -> Bool[Array, ""]:
     """Whether an equilibrium of `payoff` is sure to remain one once `change` is made.
 
     It does if that row or column is never played, and does not become worth playing. The test has
@@ -102,7 +104,13 @@ def _survives(known: Equilibrium, payoff: Float[Array, "m n"], change: Change) -
         col_edge = ((value - read(payoff.T, j)) * row).sum() - (new - old) * read(row, i)
         row_stays_out = row_unplayed & (col_unplayed | (new < old) | (row_edge <= -rounding))
         col_stays_out = col_unplayed & ((new > old) | (col_edge <= -rounding))
-        return (new == old) | (jnp.isfinite(new) & (row_stays_out | col_stays_out))
+        # An outlier may have excused some rounding, so the proof lapses if one has shrunk much.
+        # This payoff was no outlier if the corner's is as far out.
+        corner_counts = (i + j > 0) & (masks is None or masks[0][0] & masks[1][0])
+        corner = jnp.where(corner_counts, payoff[0, 0], value)
+        far = jnp.abs(old - value) / 16
+        same_scale = (jnp.abs(new - value) >= far) | (jnp.abs(corner - value) >= far)
+        return (new == old) | (jnp.isfinite(new) & same_scale & (row_stays_out | col_stays_out))
 
     # This branch is the hard one to predict. On its own, it need not wait for `new`.
     return lax.cond(row_unplayed | col_unplayed, stays_out, lambda: new == old)

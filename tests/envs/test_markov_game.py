@@ -23,7 +23,7 @@ def spoilt(value, place, fill):
         ({"reward": np.zeros((2, 2, 3))}, r"reward must have shape \[S, A, B, K\]"),
         ({"prob": np.ones((2, 2, 3, 1))}, r"prob must have shape .* not \(2, 2, 3, 1\)"),
         ({"reward": spoilt(np.nan, (1, 0, 2, 1), 0)}, r"reward\[1, 0, 2, 1\] is nan"),
-        ({"reward": spoilt(1e39, (0, 0, 0, 0), 0)}, "finite in float32"),
+        ({"reward": spoilt(1e39, (0, 0, 0, 0), 0)}, "too large for float32"),
         ({"prob": spoilt(0.4, (0, 1, 2, 0), 0.5)}, r"sum of prob\[0, 1, 2\] is 0.9"),
         ({"prob": spoilt(-0.5, (1, 1, 1, 1), 0.5)}, r"prob\[1, 1, 1, 1\] is -0.5"),
         ({"successor": spoilt(2, (1, 1, 0, 0), 0)}, r"successor\[1, 1, 0, 0\] is 2; .* 0 to 1"),

@@ -120,8 +120,8 @@ def test_solve_matrix_is_native(shape):
 
 def test_the_markov_solvers_and_the_pursuit_are_native(soccer):
     policy, pursuit, key = np.full(5, 0.2), jm.make("pursuit"), jax.random.key(0)
-    assert_native(compiled_text(jm.exploitability, soccer, policy))
-    assert_native(compiled_text(jm.match, soccer, policy, policy))
+    assert_native(compiled_text(lambda row: jm.exploitability(soccer, row), policy))
+    assert_native(compiled_text(lambda row: jm.match(soccer, row, row), policy))
     assert_native(compiled_text(lambda x: x.step(key, x.reset(key), np.zeros(8, int)), pursuit))
 
 

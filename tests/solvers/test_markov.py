@@ -80,17 +80,16 @@ def test_jit_and_vmap_over_games_and_policies():
 
 def test_not_converging_gives_no_answer():
     endless = jm.MarkovGame.from_matrix([[1]], repeated=True, discount=1)
-    for game, limit in ((big_match(0.99), 5), (endless, 1000)):
+    for game, limit in ((big_match(0.99), 5), (endless, 100)):
         solution = jm.solve_game(game, max_iterations=limit)
         assert not solution.converged
         assert solution.iterations == limit
         assert np.isnan(solution.value)
         assert np.isnan(solution.row).all()
-        response = jm.best_response(
-            game, np.eye(game.reward.shape[1])[0], max_iterations=limit // 5
-        )
-        assert not response.converged
-        assert np.isnan(response.value)
+        assert np.isnan(solution.gap)
+    response = jm.best_response(random_game(discount=0.99), np.eye(3)[0], max_iterations=1)
+    assert not response.converged
+    assert np.isnan(response.value)
     assert np.isnan(jm.exploitability(endless, [1]))
 
 

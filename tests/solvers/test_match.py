@@ -1,13 +1,17 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
+from jaxmarl_minimax.learners.player import uniform
+from scripts.hard_games import corridor
 
 
 def sampled_play(game, row, col, games):
-    """Each game's last reward, or 0 if it was called a draw, and its length."""
+    """Each game's total, or 0 if it was called a draw, and its length."""
     rng, game = np.random.default_rng(0), jax.device_get(game)
 
     def draw(prob):
@@ -15,22 +19,27 @@ def sampled_play(game, row, col, games):
         return (sums <= rng.random((games, 1)) * sums[:, -1:]).sum(-1)
 
     state, playing = draw(np.tile(game.initial, (games, 1))), np.ones(games, bool)
-    result, length = np.zeros(games), np.zeros(games)
+    total, result, length = np.zeros((3, games))
     while playing.any():
         joint = state, draw(row[state]), draw(col[state])
         outcome = *joint, draw(game.prob[joint])
         ended = playing & game.terminal[outcome]
-        result[ended] = game.reward[outcome][ended]
+        total += game.reward[outcome]
+        result[ended] = total[ended]
         length += playing
         playing &= ~ended & (rng.random(games) < game.discount)
         state = game.successor[outcome]
     return result, length
 
 
-def test_exact_rates_match_sampled_play():
+@pytest.mark.parametrize("rewards", ["last", "whole", "real"])
+def test_rates_match_sampled_play(rewards):
     game, rng = random_game(0, 8, 2, 3, ending=0.2), np.random.default_rng(1)
+    kinds = {"last": game.reward * game.terminal, "whole": (3 * game.reward).round()}
+    game = game.replace(reward=kinds.get(rewards, game.reward))
     row, col = rng.dirichlet(np.ones(2), 8), rng.dirichlet(np.ones(3), 8)
     score, (result, length) = jm.match(game, row, col), sampled_play(game, row, col, 50_000)
+    assert score.exact == (rewards != "real")
     rates = [(np.sign(result) == sign).mean() for sign in (1, -1, 0)]
     np.testing.assert_allclose([score.win, score.loss, score.draw], rates, atol=0.01)
     assert score.games_decided(length.sum()) == pytest.approx(np.count_nonzero(result), rel=0.02)
@@ -43,3 +52,35 @@ def test_cross_play_of_pure_strategies_is_the_payoff_matrix():
     )
     np.testing.assert_array_equal(score.value, payoff)
     np.testing.assert_array_equal(score.win - score.loss, np.sign(payoff))
+
+
+def test_the_winner_of_goofspiel_has_the_most_points():
+    """Bidding each prize's own value, against every order of the other's cards."""
+    game, orders = (
+        jm.make("goofspiel", cards=4),
+        np.array(list(itertools.permutations(range(1, 5)))),
+    )
+    prizes = np.array([state[3] for state in game.names.states])
+    bids = np.eye(4)[prizes - 1] * game.row_legal
+    bids = np.where(bids.any(1, keepdims=True), bids, uniform(game.row_legal))
+    score = jm.match(game, bids, uniform(game.col_legal))
+    totals = (np.arange(1, 5) * np.sign(np.arange(1, 5) - orders)).sum(1)
+    assert score.exact
+    assert (score.win, score.loss) == pytest.approx(((totals > 0).mean(), (totals < 0).mean()))
+
+
+@pytest.mark.parametrize(
+    ("prizes", "discount", "win", "loss"),
+    [
+        ([2, -1], 1, 1, 0),
+        ([-2, 3], 0.5, 0.5, 0),
+        ([0.1, 0.2, -0.3], 1, 0, 0),
+        ([1 / 3, 1 / 3, 1 / 3, -1], 1, 0, 0),
+        ([np.pi, np.e, -np.pi, -np.e], 1, 0, 0),
+        ([1e9, -1, -1e9], 1, 0, 1),
+    ],
+)
+def test_the_undiscounted_total_decides(prizes, discount, win, loss):
+    for play in (jm.match, jax.jit(jm.match)):
+        score = play(corridor(prizes, discount), np.array([1, 0]), np.array([1, 0]))
+        assert (score.win, score.loss, score.exact) == (win, loss, True)

@@ -82,12 +82,19 @@ def test_a_tracker_follows_its_game_without_starting_afresh():
         assert not col[~cols].any()
 
 
-@pytest.mark.parametrize("entry", [(0, 0), (2, 1)], ids=str)
-def test_it_solves_again_when_an_outlier_shrinks(entry):
-    """Beside a payoff of -1e9, a rough strategy is within the guarantee. Without it, it is not."""
-    rows = [1, 2] if entry == (0, 0) else [0, 1]
-    payoff, row = np.full((1, 3, 2), -5, np.float32), np.zeros((1, 3), np.float32)
-    payoff[0, rows], payoff[0, *entry], row[0, rows] = [[1, -1], [-1, 1]], -1e9, (0.6, 0.4)
-    rough = Equilibrium(np.zeros(1, np.float32), row, np.float32([[0.5, 0.5]]))
-    (found, _), _ = follow((rough, None), payoff, *np.int32(entry)[:, None], np.float32([-5]))
-    np.testing.assert_allclose(found.row[0, rows], 0.5, atol=1e-6)
+@pytest.mark.parametrize("penalty", [1e9, 1e20])
+@pytest.mark.parametrize("size", [2, 4, 9])
+def test_a_penalised_action_costs_no_accuracy_as_payoffs_change(size, penalty):
+    rng = np.random.default_rng(0)
+    games = rng.uniform(-1, 1, (100, size + 1, size)).astype(np.float32)
+    known = solved(games), blank_trackers(*games.shape)
+    for step in range(60):
+        i, j = (rng.integers(n, size=100) for n in games.shape[1:])
+        if step < size:  # as a learner finds the penalty, one entry at a time
+            i, j = 0 * i, 0 * j + step
+        new = np.where(i == 0, -penalty, rng.uniform(-1, 1, 100)).astype(np.float32)
+        known, games = jax.device_get(follow(known, games, i, j, new))
+        if step >= size:
+            _, row, col = known[0]
+            assert not row[:, 0].any()
+            assert relative_gap(games[:, 1:], row[:, 1:], col).max() <= 1e-5

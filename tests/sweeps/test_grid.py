@@ -48,7 +48,7 @@ def test_tables_are_shared_and_each_discount_is_solved_once(soccer):
     group.prepare(prepare)
     assert solved == pytest.approx([0.5, 0.9])
     varied = [x.shape for x in group.varied(range(6)) if x is not None]
-    assert (6, 760, 5, 5) in varied  # the exact Q
+    assert (6, 760) in varied  # the exact values
     assert (6, *soccer.reward.shape) not in varied
 
 

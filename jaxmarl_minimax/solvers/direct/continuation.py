@@ -5,16 +5,17 @@ discount need not come close. So each candidate is scored against a best respons
 and each side keeps, state by state, the one that guarantees most.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxmarl_minimax.solvers.bellman import Game
+from jaxmarl_minimax.solvers.bellman import UNDISCOUNTED_HORIZON, Game
 from jaxmarl_minimax.solvers.certificate import WIDEST_GAP, GameSolution
 from jaxmarl_minimax.solvers.direct.policy_iteration import Reply, best_reply
-from jaxmarl_minimax.solvers.direct.process import Process, Totals, start_value
+from jaxmarl_minimax.solvers.direct.process import Process, start_value
 from jaxmarl_minimax.solvers.matrix import solve_each_legal
 
 Legal = Bool[np.ndarray, "S actions"]
@@ -71,8 +72,8 @@ def solve_by_continuation(game: Game, tolerance: float, iterations: int) -> Game
     real, dtype = undiscounted.discounted_as(game), game.reward.dtype
     legal = np.asarray(game.row_legal), np.asarray(game.col_legal)
     row, col = Guarantee(real, *legal, dtype), Guarantee(real.mirrored(), *legal[::-1], dtype)
-    paid = abs(real.reward[real.reward != 0])
-    unit, tolerance = paid.min() if paid.size else 1.0, max(tolerance, np.finfo(dtype).eps)
+    paid = abs(real.reward[real.reward != 0]) if real.reward.any() else np.ones(1)
+    unit, tolerance = paid.min(), max(tolerance, np.finfo(dtype).eps)
 
     found = Discounted(np.zeros(len(legal[0])), (row.policy, col.policy), np.inf, 0)
     for loss in [*_LOSSES[own_loss < _LOSSES], own_loss or _LOSSES[-1] / 10]:
@@ -80,19 +81,10 @@ def solve_by_continuation(game: Game, tolerance: float, iterations: int) -> Game
         iterations = iterations + found.steps
         if loss > 0.005:
             continue
-        for player, (side, sign) in enumerate([(row, 1), (col, -1)]):
-            side.offer(policy := found.policies[player])
-            # A side that is not winning is content to stall, so its rare actions are only leaks
-            # (Thuijsman and Vrieze 1992).
-            winning = sign * found.values > np.maximum(
-                _FADING * sign * earlier.values, 1e-12 * unit
-            )
-            leaks = ~winning[:, None] & (
-                policy < np.minimum(_FADING * earlier.policies[player], 0.05)
-            )
-            if policy[leaks].any():
-                side.offer(np.where(leaks, 0, policy))
-        gaps, stakes = _gaps(row.reply, col.reply)
+        for player, side in enumerate([row, col]):
+            for policy in _candidates(earlier, found, player, loss, unit):
+                side.offer(policy)
+        gaps, stakes = _gaps(row.reply, col.reply, real.largest_reward)
         if (gaps <= tolerance * np.maximum(stakes, start_value(game, stakes))).all():
             break
         if loss <= _SLOWEST_LOSS and (gaps <= WIDEST_GAP / 4 * np.maximum(stakes, unit)).all():
@@ -121,13 +113,36 @@ def solve_by_continuation(game: Game, tolerance: float, iterations: int) -> Game
     )
 
 
+def _candidates(
+    earlier: Discounted, found: Discounted, player: int, loss: float, unit: float
+) -> Iterator[Policy]:
+    """Policies to try for one side, given the solutions at `loss` and at ten times as much."""
+    policy, before, sign = found.policies[player], earlier.policies[player], 1 - 2 * player
+    yield policy
+    fading = (policy > 0) & (policy < np.minimum(_FADING * before, 0.05))
+    # A side that is not winning is content to stall, so its rare actions are only leaks
+    # (Thuijsman and Vrieze 1992).
+    winning = sign * found.values > np.maximum(_FADING * sign * earlier.values, 1e-12 * unit)
+    if (leaks := (fading | (policy < loss)) & (policy > 0) & ~winning[:, None]).any():
+        yield np.where(leaks, 0, policy)
+    bounded = _FADING * abs(found.values).max() <= abs(earlier.values).max()
+    if loss < _SLOWEST_LOSS and bounded and fading.any():
+        # Probabilities fall as powers of the loss (Bewley and Kohlberg 1976). Follow them further
+        # than float64 could.
+        trend = np.divide(policy, before, np.ones_like(policy), where=fading)
+        further = policy * trend ** (4 * np.log10(_SLOWEST_LOSS / loss))
+        yield further
+        if leaks.any():
+            yield np.where(leaks, 0, further)
+
+
 def _newton(
     game: Process, legal: tuple[Legal, Legal], start: Discounted, loss: float, unit: float
 ) -> Discounted:
     """The best iterate of a damped Newton's method. `unit` is the smallest reward that counts."""
     values, best, least, stale = start.values, start, np.inf, 0
     for step in range(1, _NEWTON_STEPS + 1):
-        advantage, _ = game.advantages(Totals(values, np.zeros_like(values)))
+        advantage = game.advantages(values)
         with jax.enable_x64(True):
             stages = jax.device_get(_solve_stages(advantage, *legal))
         chain = game.played(stages.row).played(stages.col)
@@ -136,7 +151,9 @@ def _newton(
         if error < least:
             best = Discounted(values, (stages.row, stages.col), abs(stages.value).max(), step)
             least, stale = error, 0
-        if not error > max(loss**2 / 100, 1e-15) or (least < 1e-11 and stale == 3):
+        if not error > max(loss**2 / 100, 1e-15) or (
+            least < 1e-8 and stale >= (4 if least < 1e-11 else 10)
+        ):
             break
         # Full steps overshoot, so look less far ahead while the residual is large.
         damped = chain._replace(reward=stages.value).discounted(1 / (1 + 1 / (_DAMPING * error)))
@@ -144,10 +161,13 @@ def _newton(
     return best._replace(steps=step)
 
 
-def _gaps(row: Reply, col: Reply) -> tuple[Values, Values]:
+def _gaps(row: Reply, col: Reply, largest_reward: float) -> tuple[Values, Values]:
     """How far apart each state's bounds are, and the rewards that are at stake there."""
     gaps = np.where(row.values == -col.values, 0, -col.values - row.values)
-    return gaps, np.nan_to_num(np.maximum(row.sizes, col.sizes), posinf=0)
+    # Rewards that cancel over a very long game do not excuse a wide gap.
+    most = np.minimum(abs(row.values), abs(col.values)) + UNDISCOUNTED_HORIZON * largest_reward
+    stakes = np.minimum(np.maximum(row.sizes, col.sizes), most)
+    return gaps, np.where(np.isfinite(gaps + stakes), stakes, 0)
 
 
 def _rounded_out(lower: float, upper: float, stakes: float, dtype: np.dtype) -> np.ndarray:

@@ -10,11 +10,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
+from jaxmarl_minimax.solvers.bellman import ROUNDING
 from jaxmarl_minimax.solvers.direct.process import Process, Totals
 
 _VANISHING = 1e-100  # a chance of ending that no game can tell from 0, but that bounds every total
 _SLIGHT = 1e-9  # one at which float64 can still compare two ways of going on for ever
 _MOST_ITERATIONS = 1000
+_MOST_SCALES = 4
 
 
 class Reply(NamedTuple):
@@ -32,40 +34,65 @@ def best_reply(
     choice = legal.argmax(1) if guess is None else guess
     endless = legal & (process.ending == 0)
     if not endless.any():
-        totals, choice = improved(process, legal, choice)
-        return Reply(*totals, choice)
+        totals, choice = _improved(process, legal, choice)
+        return Reply(*_in_the_limit(totals, process), choice)
 
     # To stall for ever at no cost is to stop. Policy iteration would see only a tie in it.
     stalls = _stalls(process.moves, endless & (process.reward == 0))
     stopping = _with_stop(process), np.column_stack([legal, stalls.any(1)])
     if (endless & (process.reward != 0)).any():
-        _, choice = improved(stopping[0].discounted(_SLIGHT), stopping[1], choice)
-    totals, choice = improved(stopping[0].discounted(_VANISHING), stopping[1], choice)
+        _, choice = _improved(stopping[0].discounted(_SLIGHT), stopping[1], choice)
+    totals, choice = _improved(stopping[0].discounted(_VANISHING), stopping[1], choice)
     choice = np.where(choice == legal.shape[1], stalls.argmax(1), choice)
-    return Reply(*_in_the_limit(totals, abs(process.reward[legal]).max()), choice)
+    return Reply(*_in_the_limit(totals, process), choice)
 
 
-def improved(
+def _improved(
     process: Process, legal: Bool[np.ndarray, "S B"], choice: Int[np.ndarray, "S"]
 ) -> tuple[Totals, Int[np.ndarray, "S"]]:
     """Policy iteration from `choice`, where play ends under every policy."""
-    tried, best = set(), None
-    while choice.tobytes() not in tried:
-        if len(tried) == _MOST_ITERATIONS:
-            return Totals(*np.full((2, len(choice)), np.nan)), choice
-        tried.add(choice.tobytes())
+    tried: dict[bytes, np.ndarray] = {}
+    for _ in range(_MOST_ITERATIONS):
         totals = process.chosen(choice).totals()
-        # Only rounding can make a step worse. It then ends in a cycle, of which the best is kept.
-        if best is None or not (totals.values - best[0].values).sum() > 0:
-            best = totals, choice
-        advantage, doubt = process.advantages(totals)
-        advantage = np.where(legal, advantage + doubt, np.inf)
-        following = np.where(advantage.min(1) < 0, advantage.argmin(1), choice)
-        if (following == choice).all():
-            return totals, choice
+        tried[choice.tobytes()] = totals.values
+        following = _better_choice(process, legal, choice, totals)
+        # Rounding can lead back to an earlier choice. That is harmless if it was worth the same.
+        if (earlier := tried.get(following.tobytes())) is not None:
+            if (abs(earlier - totals.values) <= 1e-10 * totals.sizes).all():
+                return totals, choice
+            break
         choice = following
-    assert best is not None
-    return best
+    return Totals(*np.full((2, len(choice)), np.nan)), choice
+
+
+def _better_choice(
+    process: Process, legal: Bool[np.ndarray, "S B"], choice: Int[np.ndarray, "S"], totals: Totals
+) -> Int[np.ndarray, "S"]:
+    """`choice`, changed wherever that is sure to gain.
+
+    A gain of 1e-20 a step is lost in the values' rounding, yet a loop can repeat it until it counts.
+    So if none shows, the values become a shaping potential, which leaves only the small gains.
+    """
+    nothing = 1e10 * _VANISHING * process.largest_reward
+    for _ in range(_MOST_SCALES):
+        doubt = process.rounding(totals.sizes)
+        change = np.where(legal, process.advantages(totals.values) + doubt, np.inf)
+        if (better := (change.min(1) < -nothing) & (change.argmin(1) != choice)).any():
+            return np.where(better, change.argmin(1), choice)
+        process = process.shaped(_evened(totals), nothing)
+        chain = process.chosen(choice)
+        values, sizes = chain.totals() if chain.reward.any() else (chain.reward, chain.reward)
+        # What a long loop adds up is out by the same amount in all its states.
+        totals = Totals(values, np.minimum(sizes, 100 * (abs(values) + abs(chain.reward).max())))
+    return choice
+
+
+def _evened(totals: Totals) -> Float[np.ndarray, "S"]:
+    """The values, with those that are nearly equal made so."""
+    order = totals.values.argsort()
+    values, sizes = (x[order] for x in totals)
+    first = np.append(True, np.diff(values) > 10 * ROUNDING * np.minimum(sizes[1:], sizes[:-1]))
+    return values[first][first.cumsum() - 1][order.argsort()]
 
 
 def _stalls(moves: sparse.csr_array, free: Bool[np.ndarray, "S B"]) -> Bool[np.ndarray, "S B"]:
@@ -83,11 +110,15 @@ def _with_stop(process: Process) -> Process:
         for table, value in [(process.reward, 0), (process.ending, 1), (counts, 0)]
     )
     entries = process.moves.data, process.moves.indices, np.append(0, counts.cumsum())
-    return Process(reward, ending, sparse.csr_array(entries, (reward.size, len(reward))))
+    moves = sparse.csr_array(entries, (reward.size, len(reward)))
+    return Process(reward, ending, moves, process.largest_reward)
 
 
-def _in_the_limit(totals: Totals, largest_reward: float) -> Totals:
-    values, sizes = totals
-    endless = sizes > largest_reward * _VANISHING**-0.6
-    drift = np.where(abs(values) > 1e-12 * sizes, np.copysign(np.inf, values), np.nan)
-    return Totals(np.where(endless, drift, values), np.where(endless, np.inf, sizes))
+def _in_the_limit(totals: Totals, process: Process) -> Totals:
+    """As the chance of ending vanishes. NaN where a vast total hides its rewards from float64."""
+    (values, sizes), reward = totals, process.largest_reward
+    endless = sizes > reward * _VANISHING**-0.6
+    lost = (sizes > 1e12 * reward) & (abs(values) < 1e-12 * sizes)
+    lost |= (sizes > 1e17 * reward) & ~endless & (process.reward.shape[1] > 1)
+    values = np.where(endless, np.copysign(np.inf, values), values)
+    return Totals(np.where(lost, np.nan, values), np.where(endless, np.inf, sizes))

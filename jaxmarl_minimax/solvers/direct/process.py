@@ -23,6 +23,7 @@ class Process(NamedTuple):
     reward: Float[np.ndarray, "S *actions"]
     ending: Float[np.ndarray, "S *actions"]
     moves: sparse.csr_array
+    largest_reward: float  # of any one outcome, however unlikely
 
     @classmethod
     def of(cls, game: Game, reward: Float[np.ndarray, "S A B K"]) -> "Process":
@@ -34,12 +35,13 @@ class Process(NamedTuple):
         )
         moves = sparse.csr_array((data, (rows, targets)), (prob[..., 0].size, len(prob)))
         ending = (prob * terminal).sum(-1) + ~prob.any(-1)
-        return cls(_sum(prob * reward, -1), ending, moves)
+        largest = abs(np.asarray(reward, float)).max(where=prob > 0, initial=0)
+        return cls(_sum(prob * reward, -1), ending, moves, largest)
 
     def discounted(self, loss: float) -> "Process":
         """With a discount of 1 - `loss`, which may be too close to 1 for float64."""
         going = self.moves.sum(1).reshape(self.ending.shape)
-        return Process(self.reward, self.ending + loss * going, self.moves * (1 - loss))
+        return self._replace(ending=self.ending + loss * going, moves=self.moves * (1 - loss))
 
     def discounted_as(self, game: Game) -> "Process":
         return self.discounted(1 - float(game.discount))
@@ -47,7 +49,8 @@ class Process(NamedTuple):
     def mirrored(self) -> "Process":
         """Of a game: the column player takes the rows, and maximises."""
         rows = np.arange(self.reward.size).reshape(self.reward.shape).swapaxes(1, 2).ravel()
-        return Process(-self.reward.swapaxes(1, 2), self.ending.swapaxes(1, 2), self.moves[rows])
+        reward, ending = -self.reward.swapaxes(1, 2), self.ending.swapaxes(1, 2)
+        return Process(reward, ending, self.moves[rows], self.largest_reward)
 
     def played(self, policy: Float[np.ndarray, "S A"]) -> "Process":
         """What is left once the first axis of actions follows `policy`."""
@@ -60,35 +63,54 @@ class Process(NamedTuple):
             (weights.flat[old], (new, old)), (shape[0] * others, weights.size)
         )
         ending = (weights * self.ending).sum(1)
-        return Process(_sum(weights * self.reward, 1), ending, mixing @ self.moves)
+        return Process(
+            _sum(weights * self.reward, 1), ending, mixing @ self.moves, self.largest_reward
+        )
 
     def chosen(self, choice: Int[np.ndarray, "S"]) -> "Process":
         """Of a decision process: the chain that takes one action in each state."""
         rows = np.arange(len(choice)) * self.reward.shape[1] + choice
-        return Process(self.reward.flat[rows], self.ending.flat[rows], self.moves[rows])
+        reward, ending = self.reward.flat[rows], self.ending.flat[rows]
+        return Process(reward, ending, self.moves[rows], self.largest_reward)
 
     def totals(self) -> Totals:
         """Of a chain that can end from every state."""
         rewards = np.column_stack([self.reward, abs(self.reward)])
         return Totals(*total_rewards(self.moves, self.ending, rewards).T)
 
-    def advantages(
-        self, totals: Totals
-    ) -> tuple[Float[np.ndarray, "S *actions"], Float[np.ndarray, "S *actions"]]:
-        """What each choice gains over its state's value, and how much of that may be rounding.
+    def advantages(self, values: Float[np.ndarray, "S"]) -> Float[np.ndarray, "S *actions"]:
+        """What each choice gains over its state's value. Equal values cancel exactly."""
+        source, target = self._links()
+        gain = self._expected(values[target] - values[source])
+        return self.reward + gain - self.ending * self._by_state(values)
 
-        Moves between states of equal value count for nothing, so that a rare way out still shows.
-        """
-        (values, sizes), shape, rows = totals, self.reward.shape, sources(self.moves)
-        source, target = rows // self.reward[0].size, self.moves.indices
-        gain, doubt = values[target] - values[source], ROUNDING * (sizes[target] + sizes[source])
-        weight = np.where(abs(gain) > doubt, self.moves.data, 0)
-        gain, doubt = (
-            np.bincount(rows, weight * x, self.reward.size).reshape(shape) for x in (gain, doubt)
+    def rounding(self, sizes: Float[np.ndarray, "S"]) -> Float[np.ndarray, "S *actions"]:
+        """How far `advantages` may be out, for values that are sums of terms of these sizes."""
+        source, target = self._links()
+        moved = self._expected((sizes[target] + sizes[source]) * (target != source))
+        return ROUNDING * (abs(self.reward) + moved + self.ending * self._by_state(sizes))
+
+    def shaped(self, potential: Float[np.ndarray, "S"], negligible: float) -> "Process":
+        """The same problem, with every value lower by `potential` (Ng, Harada and Russell 1999)."""
+        (source, target), reward = self._links(), self.advantages(potential)
+        moved = self._expected(abs(potential[target] - potential[source]))
+        terms = abs(self.reward) + moved + self.ending * self._by_state(abs(potential))
+        return self._replace(
+            reward=np.where(abs(reward) > ROUNDING * terms + negligible, reward, 0)
         )
-        value, size = (x.reshape(-1, *[1] * (len(shape) - 1)) for x in totals)
-        advantage = self.reward + gain - self.ending * value
-        return advantage, doubt + ROUNDING * (abs(self.reward) + self.ending * size)
+
+    def _links(self) -> tuple[Int[np.ndarray, "N"], Int[np.ndarray, "N"]]:
+        counts = np.diff(self.moves.indptr[:: self.reward[0].size])
+        return np.arange(len(counts)).repeat(counts), self.moves.indices
+
+    def _expected(self, by_link: Float[np.ndarray, "N"]) -> Float[np.ndarray, "S *actions"]:
+        weights = self.moves.data * by_link
+        return np.bincount(sources(self.moves), weights, self.reward.size).reshape(
+            self.reward.shape
+        )
+
+    def _by_state(self, values: Float[np.ndarray, "S"]) -> np.ndarray:
+        return values.reshape(-1, *[1] * (self.reward.ndim - 1))
 
 
 def outcome_probabilities(game: Game) -> Float[np.ndarray, "S A B K"]:
