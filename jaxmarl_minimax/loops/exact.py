@@ -40,7 +40,8 @@ def solve(game: MarkovGame, slow: bool) -> Values:
 
 @array_kernel
 def _iterated(game: MarkovGame) -> Values:
-    values = iterate_values(game, bellman.checked_tolerance(game), bellman.MAX_ITERATIONS).values
+    backup, tolerance = bellman.Backup.of(game, game.reward), bellman.checked_tolerance(game)
+    values = iterate_values(game, backup, tolerance, bellman.MAX_ITERATIONS).values
     return Values(
         *(x.astype(game.reward.dtype) for x in (bellman.start_value(game, values), values))
     )

@@ -155,18 +155,23 @@ def may_be_slow(game: Game) -> Bool[Array | np.ndarray, ""]:
         return np.asarray(False)
     if not checks.is_traced(game):
         game = jax.device_get(game)
-    back = game.successor <= np.arange(len(game.initial), dtype=np.int32)[:, None, None, None]
-    return (game.discount > _SLOW_DISCOUNT) & (
-        back & ~game.terminal & possible_outcomes(game)
-    ).any()
+    successors = game.successor.reshape(len(game.initial), -1)
+    back = successors <= np.arange(len(successors), dtype=np.int32)[:, None]
+    returns = any_possible(game, back.reshape(game.terminal.shape) & ~game.terminal)
+    return (game.discount > _SLOW_DISCOUNT) & returns
 
 
-def possible_outcomes(game: Game) -> Bool[Array, "S A B K"]:
-    return game.row_legal[:, :, None, None] & game.col_legal[:, None, :, None] & (game.prob > 0)
+def any_possible(game: Game, outcomes: Bool[Array, "S A B K"]) -> Bool[Array | np.ndarray, ""]:
+    """Whether legal play can have any of these outcomes."""
+    found = outcomes & (game.prob > 0)
+    if not checks.is_traced(found) and not found.any():
+        return found.any()
+    return (found.any(-1) & game.row_legal[:, :, None] & game.col_legal[:, None, :]).any()
 
 
 def outcome_probabilities(game: Game) -> Float[Array, "S A B K"]:
-    return jnp.where(possible_outcomes(game), normalised(game.prob), 0)
+    legal = game.row_legal[:, :, None, None] & game.col_legal[:, None, :, None]
+    return jnp.where(legal, normalised(game.prob), 0)
 
 
 def check_game(game: Game) -> None:

@@ -1,5 +1,6 @@
 """The solution of a Markov game with its proof, and what a policy loses beside it."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Bool, Float
+from jaxtyping import ArrayLike, Float
 
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman, mdp
-from jaxmarl_minimax.solvers.bellman import Game
+from jaxmarl_minimax.solvers.bellman import Backup, Game
 from jaxmarl_minimax.solvers.certificate import WIDEST_GAP, GameSolution
 from jaxmarl_minimax.solvers.direct import fallback
 from jaxmarl_minimax.solvers.mdp import Response, Search
@@ -45,8 +46,8 @@ def solve_game(
         (3.5, True)
     """
     tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
-    limit, possible = fallback.handover(game, max_iterations)
-    found = _iterated(game, tolerance, limit, possible)
+    limit, possible, slow = fallback.Handover.of(game, max_iterations)
+    found = _iterated(game, tolerance, limit, possible, slow)
     shared = game, tolerance, found.iterations
     return fallback.unless_solved(found, found.converged, possible, _solved_directly, shared)
 
@@ -77,29 +78,28 @@ def shortfall(value: Float[Array, ""], response: Response, player: Side) -> Floa
     return jnp.maximum(value - response.value if player == "row" else response.value - value, 0)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="slow")
 def _iterated(
-    game: Game, tolerance: ArrayLike, max_iterations: ArrayLike, slow: Bool[ArrayLike, ""]
+    game: Game, tolerance: ArrayLike, max_iterations: ArrayLike, may_stall: ArrayLike, slow: bool
 ) -> GameSolution:
-    found = iterate_values(game, tolerance, max_iterations)
-    row, col, search = _to_prove(game, found, tolerance, max_iterations)
-    model = mdp.model_of(game, game.reward)
-    lower = mdp.respond(game, model, 1, row, search)
-    upper = mdp.respond(game, mdp.mirrored(model, game.row_legal), -1, col, search)
-    return _proven(game, found._replace(row=row, col=col), lower, upper, tolerance, slow)
+    model = mdp.Model.of(game, game.reward, slow)
+    found, search = _solved(game, model.backup, tolerance, max_iterations)
+    lower = mdp.respond(game, model, 1, found.row, search)
+    upper = mdp.respond(game, model.mirrored(game), -1, found.col, search)
+    return _proven(game, found, lower, upper, tolerance, may_stall)
 
 
 @array_kernel
-def _to_prove(
-    game: Game, found: Iterate, tolerance: ArrayLike, max_iterations: ArrayLike
-) -> tuple[Array, Array, Search]:
-    """The policies as they are returned, and a search for bounds as tight as they can be."""
-    dtype, scale = game.reward.dtype, jnp.abs(found.values).max()
-    reached = found.residual * bellman.horizon_of(game) / scale + jnp.finfo(dtype).eps
-    search = Search(
-        found.values, jnp.fmin(tolerance, reached), max_iterations, bound=jnp.bool(True)
-    )
-    return found.row.astype(dtype), found.col.astype(dtype), search
+def _solved(
+    game: Game, backup: Backup, tolerance: ArrayLike, max_iterations: ArrayLike
+) -> tuple[Iterate, Search]:
+    """The answer as it is returned, and a search for bounds as tight as that allows."""
+    found, dtype = iterate_values(game, backup, tolerance, max_iterations), game.reward.dtype
+    reached = found.residual * bellman.horizon_of(game) / jnp.abs(found.values).max()
+    tolerance = jnp.fmin(tolerance, reached + jnp.finfo(dtype).eps)
+    q, row, col = (x.astype(dtype) for x in (found.q, found.row, found.col))
+    search = Search(found.values, tolerance, max_iterations, bound=jnp.bool(True))
+    return found._replace(q=q, row=row, col=col), search
 
 
 @array_kernel
@@ -109,16 +109,17 @@ def _proven(
     lower: Response,
     upper: Response,
     tolerance: ArrayLike,
-    slow: Bool[ArrayLike, ""],
+    may_stall: ArrayLike,
 ) -> GameSolution:
     dtype, gap = game.reward.dtype, upper.value - lower.value
     stakes = (found.row[:, :, None] * found.col[:, None, :] * jnp.abs(found.q)).sum((1, 2))
     # Where play can stall, settled values say nothing of the policies, so each state is checked.
-    floor = jnp.where(slow, bellman.start_value(game, stakes), stakes.max())
-    stakes = jnp.maximum(stakes, jnp.maximum(floor, bellman.smallest_reward(game.reward) * 1e-20))
+    floor = jnp.where(may_stall, bellman.start_value(game, stakes), stakes.max())
+    stakes = jnp.maximum(jnp.float64(stakes), floor)
     rounding = 4 * jnp.finfo(dtype).eps * jnp.where(game.discount < 1, bellman.horizon_of(game), 1)
     allowed = (jnp.maximum(WIDEST_GAP, 10 * tolerance) + rounding) * stakes
-    converged = found.converged & (upper.values - lower.values <= allowed).all()
+    nothing = 1e-20 * bellman.smallest_reward(stakes)
+    converged = found.converged & (upper.values - lower.values <= allowed + nothing).all()
     value = jnp.clip(bellman.start_value(game, found.values), lower.value, upper.value)
     value, values, q = (
         jnp.where(converged, x, jnp.nan).astype(dtype) for x in (value, found.values, found.q)

@@ -80,8 +80,8 @@ def match(
     checks.check_count("episodes", episodes, 1, 10**8)
     checks.check_count("seed", seed, 0)
     row, col = as_policy("row", row, game.row_legal), as_policy("col", col, game.col_legal)
-    limit, possible = fallback.handover(game, bellman.MAX_ITERATIONS)
-    figures, solved = _iterated(game, row, col, tolerance, limit)
+    limit, possible, slow = fallback.Handover.of(game, bellman.MAX_ITERATIONS)
+    figures, solved = _iterated(game, row, col, tolerance, limit, slow)
     value, win, loss, length = fallback.unless_solved(
         figures, solved, possible, _solved_directly, game, row, col
     )
@@ -102,18 +102,20 @@ def _rewards(game: Game) -> list[Array]:
 def _scores_along_the_way(game: Game) -> Bool[Array | np.ndarray, ""]:
     if not checks.is_traced(game):
         game = jax.device_get(game)
-    possible = bellman.possible_outcomes(game)
-    return (possible & game.terminal).any() & (possible & ~game.terminal & (game.reward != 0)).any()
+    ends = bellman.any_possible(game, game.terminal)
+    return ends & bellman.any_possible(game, ~game.terminal & (game.reward != 0))
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="slow")
 def _iterated(
-    game: Game, row: Array, col: Array, tolerance: ArrayLike, max_iterations: ArrayLike
+    game: Game, row: Array, col: Array, tolerance: ArrayLike, max_iterations: ArrayLike, slow: bool
 ) -> tuple[Figures, Bool[Array, "*batch"]]:
     shape = jnp.broadcast_shapes(row.shape[:-2], col.shape[:-2])
     row, col = (x.reshape((1,) * (len(shape) + 2 - x.ndim) + x.shape) for x in (row, col))
     search = mdp.Search(jnp.zeros_like(game.initial), tolerance, max_iterations)
-    models = [mdp.model_of(game, reward.astype(game.reward.dtype)) for reward in _rewards(game)]
+    models = [
+        mdp.Model.of(game, reward.astype(game.reward.dtype), slow) for reward in _rewards(game)
+    ]
 
     def totals(row: Array, col: Array) -> Figures:
         return tuple(mdp.evaluate(game, model, row, col, search) for model in models)

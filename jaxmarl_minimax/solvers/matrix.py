@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -71,7 +72,9 @@ def _solve_and_narrow(
     wide = _solve_any_type(payoff, np.dtype(np.float32))
     solution = jax.tree.map(jnp.float32, wide)
     error = jnp.abs(solution.value - wide.value)
-    spread = jnp.abs(payoff.astype(float) - wide.value[..., None, None])
+    games = payoff.reshape(-1, math.prod(payoff.shape[-2:]))
+    few = slice(None, None, len(games) // 16 + 1)  # enough to show the scale of a batch
+    spread = jnp.abs(games[few].astype(float) - wide.value.reshape(-1, 1)[few])
     error, spread = (jnp.where(jnp.isnan(x), 0, x).max(initial=0) for x in (error, spread))
     return (
         solution,

@@ -1,5 +1,6 @@
 """The decision process that a fixed policy leaves, by modified policy iteration in float64."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -37,40 +38,37 @@ class Response:
 class Model(NamedTuple):
     """What all policies in a game share. The responder has the second axis of actions.
 
-    `backup` leaves out the moves from a state to itself, and `leaving` is the chance of any other
-    outcome. So a wait in one state is summed in closed form, however long it is.
+    `leaving` is the chance that play does not go on in the same state, for a game that
+    `may_be_slow`. With it, a wait in one state is summed in closed form, however long it is.
     """
 
     backup: Backup
-    leaving: Float[Array, "A B S"]
+    leaving: Float[Array, "A B S"] | None
     legal: Bool[Array, "S B"]
-    smallest_reward: Float[Array, ""]
-    cyclic: Bool[Array, ""]
+
+    @classmethod
+    def of(cls, game: Game, reward: Shaped[Array, "S A B K"], slow: bool) -> "Model":
+        return cls(_backup(game, reward), _leaving(game) if slow else None, game.col_legal)
+
+    def mirrored(self, game: Game) -> "Model":
+        """With the row player as the responder."""
+        return Model(*_swap_actions((self.backup, self.leaving)), game.row_legal)
+
+
+# Kernels of their own, so that a batch of policies shares the work.
+_backup = array_kernel(Backup.of)
 
 
 @array_kernel
-def model_of(game: Game, reward: Shaped[Array, "S A B K"]) -> Model:
-    backup = Backup.of(game, reward)
-    states = lax.broadcasted_iota(np.uint32, backup.successor.shape, 3)
-    stays = ~game.terminal & (game.successor == lax.broadcasted_iota(np.int32, reward.shape, 0))
-    escapes = bellman.outcome_probabilities(game) * jnp.where(
-        stays, 1 - jnp.float64(game.discount), 1
-    )
-    weight = jnp.where(backup.successor == states, 0, backup.weight)
-    return Model(
-        backup._replace(weight=weight),
-        jnp.moveaxis(escapes.sum(-1), 0, -1),
-        game.col_legal,
-        bellman.smallest_reward(backup.reward),
-        ((weight > 0) & (backup.successor < states)).any(),
-    )
+def _leaving(game: Game) -> Float[Array, "A B S"]:
+    states = lax.broadcasted_iota(np.int32, game.successor.shape, 0)
+    lost = jnp.where(~game.terminal & (game.successor == states), 1 - jnp.float64(game.discount), 1)
+    return jnp.moveaxis((bellman.outcome_probabilities(game) * lost).sum(-1), 0, -1)
 
 
 @array_kernel
-def mirrored(model: Model, row_legal: Bool[Array, "S A"]) -> Model:
-    """With the row player as the responder."""
-    backup = Backup(*(table.swapaxes(-3, -2) for table in model.backup))
-    return model._replace(backup=backup, leaving=model.leaving.swapaxes(0, 1), legal=row_legal)
+def _swap_actions(tables: tuple[Backup, Array | None]) -> tuple[Backup, Array | None]:
+    return jax.tree.map(lambda table: table.swapaxes(-3, -2), tables)
 
 
 class Search(NamedTuple):
@@ -91,13 +89,12 @@ def _respond(
     equations have many solutions.
     """
     backup = _against(model, sign, policy)
-    undiscounted = game.discount == 1
-    horizon = lax.cond(
-        undiscounted & model.cyclic,
-        lambda: _longest_horizon(backup, search.max_iterations),
-        lambda: bellman.horizon_of(game),
-    )
-    accuracy = Accuracy(search.tolerance, horizon, game.initial, model.smallest_reward)
+    horizon = bellman.horizon_of(game)
+    if model.leaving is not None:
+        longest = functools.partial(_longest_horizon, backup, search.max_iterations)
+        horizon = lax.cond(game.discount == 1, longest, lambda: bellman.horizon_of(game))
+    smallest = bellman.smallest_reward(backup.reward)
+    accuracy = Accuracy(search.tolerance, horizon, game.initial, smallest)
 
     def improve(state: tuple[Values, Array], iteration: Array) -> tuple[tuple, FixedPoint]:
         values, choice = state
@@ -112,7 +109,7 @@ def _respond(
         converged = (jnp.abs(change) <= allowed).all()
         most_ratio = jnp.where(iteration < _EXTRAPOLATED, (1 - 1 / horizon) ** 2, 0)
         following = lax.cond(
-            converged | (undiscounted & ~model.cyclic & ~search.bound),
+            converged,
             lambda: best - margin,
             lambda: _swept(
                 chosen._replace(reward=chosen.reward - margin), best - margin, most_ratio
@@ -144,27 +141,27 @@ def evaluate(
     game: Game, model: Model, row: Float[Array, "S A"], col: Float[Array, "S B"], search: Search
 ) -> Float[Array, ""]:
     """The value of a pair of policies: of a process with pairs of actions and only one reply."""
-    reward, weight, successor, leaving = (
-        table.reshape(*table.shape[:-3], -1, 1, len(row))
-        for table in (*model.backup, model.leaving)
+    backup, leaving = jax.tree.map(
+        lambda table: table.reshape(*table.shape[:-3], -1, 1, len(row)), model[:2]
     )
-    backup, legal = Backup(reward, weight, successor), jnp.ones((len(row), 1), bool)
+    model = Model(backup, leaving, jnp.ones((len(row), 1), bool))
     joint = (jnp.float64(row)[:, :, None] * col[:, None, :]).reshape(len(row), -1)
-    model = model._replace(backup=backup, leaving=leaving, legal=legal)
     return _respond(game, model, 1, joint, search).value
 
 
 def _against(model: Model, sign: int | Array, policy: Float[Array, "S A"]) -> Backup:
     """The fixed player's action becomes part of the outcome."""
     prob, outcomes = bellman.normalised(policy).T[:, None, :], (-1, *model.legal.T.shape)
-    leaving, reward = ((prob * table).sum(0) for table in (model.leaving, model.backup.reward))
-    repeats = jnp.where(leaving > 0, 1 / leaving, 0)
-    reward = jnp.where((leaving > 0) | (reward == 0), sign * reward * repeats, jnp.nan)
-    return Backup(
-        reward=jnp.where(model.legal.T, reward, jnp.inf),
-        weight=((prob * repeats[None])[None] * model.backup.weight).reshape(outcomes),
-        successor=model.backup.successor.reshape(outcomes),
-    )
+    reward, weight, successor = model.backup
+    reward, weight = sign * (prob * reward).sum(0), prob[None] * weight
+    if model.leaving is not None:
+        leaving = (prob * model.leaving).sum(0)
+        repeats = jnp.where(leaving > 0, 1 / leaving, 0)
+        reward = jnp.where((leaving > 0) | (reward == 0), reward * repeats, jnp.nan)
+        stays = successor == lax.broadcasted_iota(np.uint32, successor.shape, 3)
+        weight = jnp.where(stays, 0, weight * repeats[None, None])
+    reward = jnp.where(model.legal.T, reward, jnp.inf)
+    return Backup(reward, weight.reshape(outcomes), successor.reshape(outcomes))
 
 
 def _longest_horizon(backup: Backup, max_iterations: ArrayLike) -> Float[Array, ""]:

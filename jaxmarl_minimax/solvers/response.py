@@ -49,9 +49,9 @@ def best_response(
 def respond(
     game: Game, policy: Float[Array, "*batch S A"], player: Side, search: Search, slow: bool = True
 ) -> Response:
-    """`best_response` without its checks. For `slow`, see `fallback.handover`."""
-    limit, possible = fallback.handover(game, search.max_iterations, slow)
-    found = _iterated(game, policy, search._replace(max_iterations=limit), player)
+    """`best_response` without its checks. For `slow`, see `Handover`."""
+    limit, possible, slow = fallback.Handover.of(game, search.max_iterations, slow)
+    found = _iterated(game, policy, search._replace(max_iterations=limit), player, slow)
     solve = functools.partial(_solved_directly, player=player)
     return fallback.unless_solved(found, found.converged, possible, solve, game, policy)
 
@@ -74,11 +74,11 @@ def as_policy(
     return policy
 
 
-@functools.partial(jax.jit, static_argnames="player")
-def _iterated(game: Game, policy: Array, search: Search, player: Side) -> Response:
-    model, sign = mdp.model_of(game, game.reward), 1
+@functools.partial(jax.jit, static_argnames=("player", "slow"))
+def _iterated(game: Game, policy: Array, search: Search, player: Side, slow: bool) -> Response:
+    model, sign = mdp.Model.of(game, game.reward, slow), 1
     if player == "col":
-        model, sign = mdp.mirrored(model, game.row_legal), -1
+        model, sign = model.mirrored(game), -1
 
     def each(policy: Array) -> Response:
         return mdp.respond(game, model, sign, policy, search)

@@ -8,7 +8,6 @@ from jax import Array, lax
 from jax.scipy.sparse.linalg import bicgstab
 from jaxtyping import ArrayLike, Bool, Float, Int
 
-from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Accuracy, Backup, FixedPoint, Game, Values
 from jaxmarl_minimax.solvers.matrix import solve_each_legal
@@ -36,17 +35,24 @@ class Iterate(NamedTuple):
 
 
 class _Search(NamedTuple):
-    """The next values to try, whether a Newton step gave them, and the best values so far."""
+    """The next values to try, whether a Newton step gave them, and the best values so far.
+
+    `row` and `col` solve the last stage games. Once converged, `guess` is what those were made of.
+    """
 
     guess: Values
     from_newton: Bool[Array, ""]
     best: Values
     residual: Float[Array, ""]
+    row: Float[Array, "S A"]
+    col: Float[Array, "S B"]
 
 
-@array_kernel
-def iterate_values(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> Iterate:
-    backup, horizon = Backup.of(game, game.reward), bellman.horizon_of(game)
+def iterate_values(
+    game: Game, backup: Backup, tolerance: ArrayLike, max_iterations: ArrayLike
+) -> Iterate:
+    """From inside a kernel, given the game's own `backup`."""
+    horizon = bellman.horizon_of(game)
     accuracy = Accuracy(tolerance, horizon, game.initial, bellman.smallest_reward(backup.reward))
     largest_reward = jnp.abs(backup.reward).max()
 
@@ -83,14 +89,14 @@ def iterate_values(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) 
             )
             return jnp.where(jnp.isfinite(step).all(), search.guess + size * step, best)
 
-        following = _Search(lax.cond(newton, newton_step, lambda: best), newton, best, residual)
+        guess = lax.cond(newton, newton_step, lambda: jnp.where(converged, search.guess, best))
+        following = _Search(guess, newton, best, residual, stages.row, stages.col)
         return following, FixedPoint(best, residual, converged)
 
     zeros = jnp.zeros(len(game.initial), jnp.float64)
-    start = _Search(zeros, jnp.bool(False), zeros, jnp.float64(jnp.inf))
-    _, point, iterations = bellman.iterate(improve, start, len(zeros), max_iterations)
-    q, *masks = stage_games(point.values)
-    final = solve_each_legal(q, *masks)
-    return Iterate(
-        final.value, q, final.row, final.col, point.residual, iterations, point.converged
-    )
+    policies = (jnp.float64(legal) for legal in (game.row_legal, game.col_legal))
+    start = _Search(zeros, jnp.bool(False), zeros, jnp.float64(jnp.inf), *policies)
+    last, point, iterations = bellman.iterate(improve, start, len(zeros), max_iterations)
+    answers = stage_games(last.guess)[0], last.row, last.col
+    q, row, col = (jnp.where(point.converged, x, jnp.nan) for x in answers)
+    return Iterate(point.values, q, row, col, point.residual, iterations, point.converged)

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import ArrayLike, Bool, Float, Int
+from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.pytree import in_any_run
@@ -17,21 +17,26 @@ from jaxmarl_minimax.solvers.bellman import Game, may_be_slow
 Answer = TypeVar("Answer")
 
 
-def handover(
-    game: Game, max_iterations: ArrayLike, slow: bool = True
-) -> tuple[Int[ArrayLike, ""], Bool[ArrayLike, ""]]:
-    """When an iteration should give up, and whether a direct method may then take over.
+class Handover(NamedTuple):
+    """When an iteration gives up, and whether a direct method may then take over.
 
-    That costs more the larger the game, so larger games iterate for longer first. `slow=False`
-    says that a traced game is known to need none, which keeps callbacks out of the program.
+    `slow` is False if the game is known to need none, which makes for a smaller program.
     """
-    possible = slow and may_be_slow(game)
-    if not checks.is_traced(possible) and not possible:
-        return max_iterations, False
-    patience = 256 + len(game.initial) // 16
-    possible &= max_iterations > patience
-    where = jnp.where if checks.is_traced(possible, max_iterations) else np.where
-    return where(possible, patience, max_iterations), possible
+
+    max_iterations: ArrayLike
+    possible: Bool[ArrayLike, ""]
+    slow: bool
+
+    @classmethod
+    def of(cls, game: Game, max_iterations: ArrayLike, slow: bool = True) -> "Handover":
+        """A direct method costs more the larger the game, so larger games iterate for longer."""
+        possible = slow and may_be_slow(game)
+        if not checks.is_traced(possible) and not possible:
+            return cls(max_iterations, False, False)
+        patience = 256 + len(game.initial) // 16
+        possible &= max_iterations > patience
+        where = jnp.where if checks.is_traced(possible) else np.where
+        return cls(where(possible, patience, max_iterations), possible, True)
 
 
 def unless_solved(
