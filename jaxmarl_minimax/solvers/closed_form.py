@@ -1,21 +1,52 @@
 """Small games in closed form."""
 
+import dataclasses
 import functools
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Float, Real
 
+from jaxmarl_minimax.pytree import in_any_run
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
-from jaxmarl_minimax.solvers.scaling import rescaled
+from jaxmarl_minimax.solvers.scaling import is_tiny, rescaled, shrunk
 
 
 def solve_2x2(payoff: Real[Array, "2 2"], dtype: DTypeLike) -> MatrixSolution:
+    """From inside a kernel, for strategies in `dtype`."""
+    return _closed_form(*rescaled(payoff), dtype)
+
+
+def solve_each_2x2(payoff: Float[Array, "*batch 2 2"], dtype: DTypeLike) -> MatrixSolution:
+    """In lockstep, where a branch costs every game both its sides. So tiny games wait their turn."""
+
+    def unless_tiny(payoff: Float[Array, "2 2"]) -> MatrixSolution:
+        scaled, unit = shrunk(payoff)
+        found = _closed_form(scaled, unit, dtype)
+        return dataclasses.replace(found, gap=jnp.where(is_tiny(_size(scaled)), -1, found.gap))
+
+    solvers = [unless_tiny, functools.partial(solve_2x2, dtype=dtype)]
+    for _ in payoff.shape[:-2]:
+        solvers = list(map(jax.vmap, solvers))
+    found = solvers[0](payoff)
+    return lax.cond(
+        in_any_run((found.gap < 0).any()), lambda _: solvers[1](payoff), lambda x: x, found
+    )
+
+
+def _size(payoff: Float[Array, "2 2"]) -> Float[Array, ""]:
+    """Spelt out, so that XLA runs a batch in one pass."""
+    return sum(jnp.abs(payoff[i, j]) for i in range(2) for j in range(2))
+
+
+def _closed_form(
+    scaled: Float[Array, "2 2"], unit: Float[Array, ""], dtype: DTypeLike
+) -> MatrixSolution:
     """Play the saddle point if there is one, and otherwise make the opponent indifferent."""
-    scaled, unit = rescaled(payoff)
     a, b, c, d = (scaled[i, j] for i in range(2) for j in range(2))
     top, bottom = jnp.minimum(a, b), jnp.minimum(c, d)
     left, right = jnp.maximum(a, c), jnp.maximum(b, d)
@@ -37,12 +68,11 @@ def solve_2x2(payoff: Real[Array, "2 2"], dtype: DTypeLike) -> MatrixSolution:
     a, b, c, d = a - maxmin, b - maxmin, c - maxmin, d - maxmin
     lower = jnp.minimum(p * a + not_p * c, p * b + not_p * d)
     upper = jnp.maximum(q * a + not_q * b, q * c + not_q * d)
-    wider = jnp.promote_types(payoff.dtype, dtype)
     return MatrixSolution(
-        value=(unit * (maxmin + (lower + upper) / 2)).astype(wider),
+        value=unit * (maxmin + (lower + upper) / 2),
         row=jnp.stack([p, not_p]),
         col=jnp.stack([q, not_q]),
-        gap=(unit * jnp.abs(upper - lower)).astype(wider),
+        gap=unit * jnp.abs(upper - lower),
     )
 
 

@@ -16,7 +16,7 @@ from jaxtyping import ArrayLike, Bool, Float, Real
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.kernels import indices, kernel, read
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
-from jaxmarl_minimax.solvers.closed_form import solve_2x2
+from jaxmarl_minimax.solvers.closed_form import solve_2x2, solve_each_2x2
 from jaxmarl_minimax.solvers.simplex import solve_by_simplex
 
 
@@ -86,7 +86,9 @@ def _solve_and_narrow(
 def solve_one(payoff: Real[Array, "m n"], dtype: DTypeLike | None = None) -> MatrixSolution:
     """Solve a single game from inside a kernel, for strategies in `dtype` or else the payoffs'."""
     solve = solve_2x2 if payoff.shape == (2, 2) else solve_by_simplex
-    return solve(payoff, payoff.dtype if dtype is None else dtype)
+    dtype = payoff.dtype if dtype is None else dtype
+    found, wider = solve(payoff, dtype), jnp.promote_types(payoff.dtype, dtype)
+    return MatrixSolution(found.value.astype(wider), found.row, found.col, found.gap.astype(wider))
 
 
 @jax.jit  # so that its callers share one trace
@@ -127,10 +129,9 @@ def _kernel(dtype: np.dtype) -> Callable[[Real[Array, "m n"]], MatrixSolution]:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _solve(payoff: Real[Array, "*batch m n"], dtype: np.dtype) -> MatrixSolution:
-    solve = _kernel(dtype)
-    # The closed form has no branch or loop, so it runs best in lockstep.
     if payoff.shape[-2:] == (2, 2) and jnp.issubdtype(payoff.dtype, jnp.floating):
-        solve = functools.partial(solve_2x2, dtype=dtype)
+        return solve_each_2x2(payoff, dtype)
+    solve = _kernel(dtype)
     for _ in payoff.shape[:-2]:
         solve = jax.vmap(solve)
     return solve(payoff)

@@ -93,6 +93,9 @@ def _respond(
     if model.leaving is not None:
         longest = functools.partial(_longest_horizon, backup, search.max_iterations)
         horizon = lax.cond(game.discount == 1, longest, lambda: bellman.horizon_of(game))
+    without_cycles = (game.discount == 1) & (
+        model.leaving is None
+    )  # so one backup a move is enough
     smallest = bellman.smallest_reward(backup.reward)
     accuracy = Accuracy(search.tolerance, horizon, game.initial, smallest)
 
@@ -109,7 +112,7 @@ def _respond(
         converged = (jnp.abs(change) <= allowed).all()
         most_ratio = jnp.where(iteration < _EXTRAPOLATED, (1 - 1 / horizon) ** 2, 0)
         following = lax.cond(
-            converged,
+            converged | without_cycles,
             lambda: best - margin,
             lambda: _swept(
                 chosen._replace(reward=chosen.reward - margin), best - margin, most_ratio

@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int, Real
 
-from jaxmarl_minimax.kernels import indices, read
+from jaxmarl_minimax.kernels import Index, indices, read
 from jaxmarl_minimax.solvers.certificate import (
     EXACT_GAP,
     MatrixSolution,
@@ -33,24 +33,38 @@ _NEGLIGIBLE = 2.0**-18  # the most probability that can go to an action with suc
 
 def solve_by_simplex(payoff: Real[Array, "m n"], dtype: DTypeLike) -> MatrixSolution:
     """Solve one game, for strategies in `dtype`. Needs the 64-bit types of a kernel."""
-    scaled, unit = rescaled(payoff)
-    ceilings = scaled.max(0)
-    minmax = ceilings.min()
-    centred = jnp.float64(scaled) - minmax
-    spread, safe = greatest(jnp.abs(centred)), (scaled >= minmax).all(1)
+    game = _Centred.of(*rescaled(payoff))
+    safe = (game.payoff >= 0).all(1)
 
     def saddle_point() -> MatrixSolution:
-        row, col = (_first(x).astype(dtype) for x in (safe, ceilings == minmax))
-        return MatrixSolution(jnp.float64(0), row, col, jnp.float64(0))
+        row = indices(len(safe)) == _first(safe)
+        col = indices(payoff.shape[1]) == game.minmax_column
+        return MatrixSolution(jnp.float64(0), row.astype(dtype), col.astype(dtype), jnp.float64(0))
 
     found = lax.cond(
-        safe.any() & jnp.isfinite(spread),
+        safe.any() & jnp.isfinite(game.spread),
         saddle_point,
-        lambda: _solve_at_every_scale(centred, spread, jnp.float64(jnp.abs(minmax)), dtype),
+        lambda: _solve_at_every_scale(game, dtype),
     )
-    value, gap = unit * (minmax + found.value), unit * found.gap
-    wider = jnp.promote_types(payoff.dtype, dtype)
-    return MatrixSolution(value.astype(wider), found.row, found.col, gap.astype(wider))
+    value, gap = game.unit * (game.minmax + found.value), game.unit * found.gap
+    return MatrixSolution(value, found.row, found.col, gap)
+
+
+class _Centred(NamedTuple):
+    """Payoffs in a `unit`, less the pure minmax, which no penalty moves. None exceeds `spread`."""
+
+    payoff: Float[Array, "m n"]
+    unit: Scalar
+    minmax: Scalar
+    minmax_column: Index
+    spread: Scalar
+
+    @classmethod
+    def of(cls, scaled: Float[Array, "m n"], unit: Scalar) -> "_Centred":
+        ceilings = scaled.max(0)
+        minmax = ceilings.min()
+        payoff, column = jnp.float64(scaled) - minmax, _first(ceilings == minmax)
+        return cls(payoff, unit, jnp.float64(minmax), column, greatest(jnp.abs(payoff)))
 
 
 class _Descent(NamedTuple):
@@ -61,19 +75,19 @@ class _Descent(NamedTuple):
     reach: Scalar
 
 
-def _solve_at_every_scale(
-    centred: Float[Array, "m n"], spread: Scalar, offset: Scalar, dtype: DTypeLike
-) -> MatrixSolution:
-    """Solve a game from whose payoffs the pure minmax, of size `offset`, has been subtracted.
+def _solve_at_every_scale(game: _Centred, dtype: DTypeLike) -> MatrixSolution:
+    """Solve a game with no saddle point.
 
     A huge penalty would take all the precision of a pivot. So unless the answer is accurate to the
     payoffs that it meets, the largest are clipped, and each new answer is judged on the real game.
     """
+    centred, spread = game.payoff, game.spread
 
     def descend(search: _Descent) -> _Descent:
         best, level, reach = search
-        unit, rounding = jnp.clip(centred * (1 / reach), -1, 1), rounding_gap(dtype)
-        found = _solve_unit(unit, jnp.where(reach > level, rounding / _DETERRENT, rounding), dtype)
+        clipped = jnp.where(centred < reach, jnp.where(centred > -reach, centred, -reach), reach)
+        rounding = rounding_gap(dtype) * jnp.where(reach > level, 1 / _DETERRENT, 1)
+        found = _solve_unit(clipped * (1 / reach), game.minmax_column, rounding, dtype)
         found = MatrixSolution(found.value * reach, found.row, found.col, found.gap * reach)
 
         def judge() -> _Descent:
@@ -83,7 +97,7 @@ def _solve_at_every_scale(
             deterrent = (reach == level) & (level * _DETERRENT < spread)
             lower = jnp.where(level > width * _OUTLIER, 2 * jnp.maximum(smaller, width), 0)
             following = jnp.where(deterrent, level * _DETERRENT, lower)
-            done = _accurate(kept, centred, offset)
+            done = _accurate(kept, centred, jnp.abs(game.minmax))
             return _Descent(kept, jnp.where(deterrent, level, lower), jnp.where(done, 0, following))
 
         ordinary = (reach == spread) & (-found.value * _OUTLIER > spread)
@@ -121,8 +135,13 @@ def _accurate(
     return upper - lower <= rounding_gap(jnp.float64) * offset
 
 
-def _solve_unit(unit: Float[Array, "m n"], rounding: Scalar, dtype: DTypeLike) -> MatrixSolution:
-    """Solve a game with payoffs from -1 to 1, where rounding to `dtype` may cost `rounding`."""
+def _solve_unit(
+    unit: Float[Array, "m n"], column: Index, rounding: Scalar, dtype: DTypeLike
+) -> MatrixSolution:
+    """Solve a game with payoffs from -1 to 1, bringing in `column` first.
+
+    Rounding the strategies to `dtype` may widen the gap by `rounding`.
+    """
 
     def unproven(search: tuple[Array, MatrixSolution]) -> Array:
         attempts, best = search
@@ -134,7 +153,7 @@ def _solve_unit(unit: Float[Array, "m n"], rounding: Scalar, dtype: DTypeLike) -
         start = lax.cond(
             attempts > 0, lambda: Tableau.of(_jitter(unit, attempts)), lambda: Tableau.of(unit)
         )
-        first = lax.rem(start.minmax_column() + attempts, np.int32(unit.shape[1]))
+        first = lax.rem(column + attempts, np.int32(unit.shape[1]))
         end = start.optimised(first)
         row, col = end.strategies(dtype)
         lower, upper = value_bounds(unit, row.astype(jnp.float64), col.astype(jnp.float64))
@@ -154,9 +173,8 @@ def _unsolved(shape: tuple[int, ...], dtype: DTypeLike) -> MatrixSolution:
     return MatrixSolution(nan, jnp.full(m, nan, dtype), jnp.full(n, nan, dtype), nan)
 
 
-def _first(flags: Bool[Array, "n"]) -> Bool[Array, "n"]:
-    places = indices(len(flags))
-    return places == jnp.where(flags, places, len(flags)).min()
+def _first(flags: Bool[Array, "n"]) -> Index:
+    return jnp.where(flags, indices(len(flags)), len(flags) - 1).min()
 
 
 def _jitter(unit: Float[Array, "m n"], attempt: Int[Array, ""]) -> Float[Array, "m n"]:

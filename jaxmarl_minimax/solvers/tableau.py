@@ -68,10 +68,6 @@ class Tableau(NamedTuple):
         # It is the rounded odds that get checked; a GPU would skip the rounding if it could.
         return lax.optimization_barrier((row, col))
 
-    def minmax_column(self) -> Index:
-        """Before any pivot, the column whose highest payoff is lowest."""
-        return _best(2 * _SHIFT - greatest(self.cells[:-1, :-1], axis=0))[0]
-
     def optimised(self, first: Index) -> "Tableau":
         """The optimum, from a feasible vertex, by bringing in column `first` and then the best."""
         return self._walk((first, jnp.bool(True)), Tableau._best_column, Tableau._primal_pivot)

@@ -55,7 +55,9 @@ class Tracker(NamedTuple):
         lower, upper = value_bounds(centred, jnp.float64(row), jnp.float64(col))
         found = Equilibrium((origin + (lower + upper) / 2).astype(dtype), row, col)
         played = ((row[:, None] * jnp.abs(payoff - origin)).sum(0) * col).sum()
-        tolerance = jnp.float64(played) * (EXACT_GAP + rounding_gap(dtype))
+        tolerance = jnp.float64(played) * 2 * rounding_gap(dtype) + EXACT_GAP * jnp.float64(
+            played + jnp.abs(origin)
+        )
         proven = jnp.isfinite(played) & (jnp.abs(upper - lower) <= tolerance)
         return self._replace(tableau=tableau), found, proven
 
