@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import ArrayLike, Int, Key
@@ -18,6 +19,7 @@ from jaxmarl_minimax.learners.player import Learner, Player
 from jaxmarl_minimax.learners.schedules import Clock, Number
 from jaxmarl_minimax.learners.shared_dqn import SharedDQN
 from jaxmarl_minimax.loops.duel import DuelLoop
+from jaxmarl_minimax.loops.episodes import score
 from jaxmarl_minimax.loops.swarm import SwarmLoop
 from jaxmarl_minimax.loops.tabular import TabularLoop
 from jaxmarl_minimax.pytree import assign, derived, frozen, static
@@ -101,8 +103,18 @@ class Experiment:
 
     @property
     def may_be_nan(self) -> tuple[str, ...]:
-        """Metrics that a sound run may lack, such as a mean over no episodes."""
-        return getattr(self.env, "may_be_nan", ())
+        """Metrics that a sound run may lack, such as a mean over no episodes.
+
+        They are those that the environment lists, or else any of its own scores.
+        """
+        if hasattr(self.env, "may_be_nan") or not self._has_own_scores:
+            return getattr(self.env, "may_be_nan", ())
+        scores = jax.eval_shape(lambda env: score(env, None, jax.random.key(0), 1), self.env)
+        return tuple(name for name in scores if name != "return")
+
+    @property
+    def _has_own_scores(self) -> bool:
+        return isinstance(self.learner, SharedDQN) and hasattr(self.env, "summarise")
 
     def prepare(self) -> Any:
         return self.loop.prepare()

@@ -42,9 +42,11 @@ for label, experiment in experiments.items():
         jm.trajectories(default.env, result.policy(k), 128)["collided"] for k in range(seeds)
     ]
     survived = (~jax.numpy.stack(collided)[:, :, 1:].any(-1)).sum(-1).mean()
-    clean, distance = result.final.clean, result.final.distance.mean()
+    clean, distance = result.final.clean, result.final.distance
+    # A seed with no clean episode has no distance, so say how many have one.
+    counted = "" if distance.notnull().all() else f" ({distance.count().item()} of {seeds} seeds)"
     print(
         f"| {label} | {clean.mean():.1%} ({clean.min():.1%} to {clean.max():.1%})"
-        f" | {distance:.3f} | {survived:.0f} |",
+        f" | {distance.mean():.3f}{counted} | {survived:.0f} |",
         flush=True,
     )

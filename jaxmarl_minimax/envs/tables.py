@@ -77,7 +77,7 @@ def _legal(tables: dict[str, Any]) -> Any:
 def _without_unused_faults(tables: dict[str, Any]) -> dict[str, Any]:
     """An illegal action or an impossible outcome may hold anything. What is no number becomes 0."""
     traced = checks.is_traced(tables)
-    where, legal = jnp.where if traced else np.where, _legal(tables)[..., None]
+    xp, legal = jnp if traced else np, _legal(tables)[..., None]
     prob, terminal = tables["prob"], tables["terminal"]
     used = legal & (prob != 0)
     sound = {
@@ -87,7 +87,7 @@ def _without_unused_faults(tables: dict[str, Any]) -> dict[str, Any]:
         "terminal": legal | (terminal == 0) | (terminal == 1),
     }
     faulty = {name: x for name, x in sound.items() if traced or not x.all()}
-    return {name: where(x, tables[name], 0) for name, x in faulty.items()}
+    return {name: xp.where(x, tables[name], 0) for name, x in faulty.items()}
 
 
 def _check_transitions(tables: dict[str, Any]) -> None:
@@ -110,6 +110,7 @@ def _check_float32(tables: dict[str, Any], discount: Any) -> None:
     legal, reward, prob = _legal(tables), tables["reward"], tables["prob"]
     if reward.dtype != np.float32:
         precision.check_rewards(reward, prob, legal)
-    if not checks.is_traced(discount) and 0.9999 < np.asarray(discount) < 1:
-        if (legal[..., None] & (prob > 0) & (tables["terminal"] == 0) & (reward != 0)).any():
-            precision.check_discount(float(discount))
+    if checks.is_traced(discount) or not 0.9999 < np.asarray(discount) < 1:
+        return
+    if (legal[..., None] & (prob > 0) & (tables["terminal"] == 0) & (reward != 0)).any():
+        precision.check_discount(float(discount))

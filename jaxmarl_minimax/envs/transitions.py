@@ -60,8 +60,8 @@ def _is_list(table: Any) -> bool:
 def _shape(*tables: Any) -> Shape:
     """From the first table that tells the two players' actions apart."""
     for table in tables:
-        if len(sizes := getattr(table, "shape", ())) == 4:
-            return sizes[:3]
+        if getattr(table, "ndim", None) == 4:
+            return table.shape[:3]
         if _is_sparse(table) and _is_list(table) and _is_list(table[0]):
             return table[0][0].shape[0], len(table), len(table[0])
     raise ValueError(
@@ -126,7 +126,7 @@ def _outcomes(
         checks.check_distributions("transition", totals, legal)
     counts = np.bincount(rows, minlength=transition.shape[0]).reshape(shape)
     checks.check_count("S * A * B * K", counts.size * int(counts.max()), 0, MOST_OUTCOMES)
-    used = np.arange(max(counts.max(), 1)) < counts[..., None]
+    used = np.arange(counts.max(initial=1)) < counts[..., None]
     successor, prob = np.zeros(used.shape, np.int32), np.zeros(used.shape)
     successor[used], prob[used] = successors, probs
     return successor, prob

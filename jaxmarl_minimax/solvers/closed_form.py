@@ -1,57 +1,25 @@
 """Small games in closed form."""
 
-import dataclasses
 import functools
 import itertools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Float, Real
 
-from jaxmarl_minimax.pytree import in_any_run
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
-from jaxmarl_minimax.solvers.scaling import is_tiny, rescaled, shrunk
 
 
 def solve_2x2(payoff: Real[Array, "2 2"], dtype: DTypeLike) -> MatrixSolution:
-    """From inside a kernel, for strategies in `dtype`."""
-    return _closed_form(*rescaled(payoff), dtype)
-
-
-def solve_each_2x2(payoff: Float[Array, "*batch 2 2"], dtype: DTypeLike) -> MatrixSolution:
-    """In lockstep, where a branch costs every game both its sides. So tiny games wait their turn."""
-
-    def unless_tiny(payoff: Float[Array, "2 2"]) -> MatrixSolution:
-        scaled, unit = shrunk(payoff)
-        found = _closed_form(scaled, unit, dtype)
-        return dataclasses.replace(found, gap=jnp.where(is_tiny(_size(scaled)), -1, found.gap))
-
-    solvers = [unless_tiny, functools.partial(solve_2x2, dtype=dtype)]
-    for _ in payoff.shape[:-2]:
-        solvers = list(map(jax.vmap, solvers))
-    found = solvers[0](payoff)
-    return lax.cond(
-        in_any_run((found.gap < 0).any()), lambda _: solvers[1](payoff), lambda x: x, found
-    )
-
-
-def _size(payoff: Float[Array, "2 2"]) -> Float[Array, ""]:
-    """Spelt out, so that XLA runs a batch in one pass."""
-    return sum(jnp.abs(payoff[i, j]) for i in range(2) for j in range(2))
-
-
-def _closed_form(
-    scaled: Float[Array, "2 2"], unit: Float[Array, ""], dtype: DTypeLike
-) -> MatrixSolution:
     """Play the saddle point if there is one, and otherwise make the opponent indifferent."""
-    a, b, c, d = (scaled[i, j] for i in range(2) for j in range(2))
-    top, bottom = jnp.minimum(a, b), jnp.minimum(c, d)
-    left, right = jnp.maximum(a, c), jnp.maximum(b, d)
-    maxmin = jnp.maximum(top, bottom)
-    saddle = maxmin >= jnp.minimum(left, right)
+    payoff = payoff if jnp.issubdtype(payoff.dtype, jnp.floating) else payoff.astype(jnp.float64)
+    a, b, c, d, unit = _rescaled(*(payoff[i, j] for i in range(2) for j in range(2)))
+    top, bottom = _least(a, b), _least(c, d)
+    left, right = _most(a, c), _most(b, d)
+    maxmin = _most(top, bottom)
+    saddle = maxmin >= _least(left, right)
     poison = jnp.where(jnp.isfinite(a + b + c + d), 0, jnp.nan).astype(a.dtype)
 
     def strategy(first: Array, second: Array, odds: Array, against: Array) -> tuple[Array, Array]:
@@ -66,14 +34,38 @@ def _closed_form(
 
     # Measured from the maxmin, so that a large offset does not swamp the differences.
     a, b, c, d = a - maxmin, b - maxmin, c - maxmin, d - maxmin
-    lower = jnp.minimum(p * a + not_p * c, p * b + not_p * d)
-    upper = jnp.maximum(q * a + not_q * b, q * c + not_q * d)
+    lower = _least(p * a + not_p * c, p * b + not_p * d)
+    upper = _most(q * a + not_q * b, q * c + not_q * d)
     return MatrixSolution(
         value=unit * (maxmin + (lower + upper) / 2),
         row=jnp.stack([p, not_p]),
         col=jnp.stack([q, not_q]),
         gap=unit * jnp.abs(upper - lower),
     )
+
+
+def _rescaled(a: Array, b: Array, c: Array, d: Array) -> tuple[Array, ...]:
+    """In a unit, given last, at which sums of differences neither overflow nor underflow."""
+    small = 2.0 ** (jnp.finfo(a.dtype).minexp // 2)
+
+    def in_unit(unit: float) -> tuple[Array, ...]:
+        return *(x * (1 / unit) for x in (a, b, c, d)), jnp.asarray(unit, a.dtype)
+
+    def near_zero() -> tuple[Array, ...]:
+        tiny = jnp.abs(b) + jnp.abs(c) + jnp.abs(d) < small
+        return lax.cond(tiny, lambda: in_unit(small), lambda: in_unit(4))
+
+    # In a kernel, the first branch is all that most games wait for.
+    return lax.cond(jnp.abs(a) < small, near_zero, lambda: in_unit(4))
+
+
+def _least(x: Array, y: Array) -> Array:
+    """One instruction, where `jnp.minimum` takes several to pass NaN on."""
+    return jnp.where(x < y, x, y)
+
+
+def _most(x: Array, y: Array) -> Array:
+    return jnp.where(x > y, x, y)
 
 
 def equalise(payoff: Float[Array, "k k"]) -> Float[Array, "k"]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Float
 
@@ -49,7 +48,9 @@ def solve_game(
     limit, possible, slow = fallback.Handover.of(game, max_iterations)
     found = _iterated(game, tolerance, limit, possible, slow)
     shared = game, tolerance, found.iterations
-    return fallback.unless_solved(found, found.converged, possible, _solved_directly, shared)
+    return GameSolution(
+        **fallback.unless_solved(vars(found), found.converged, possible, _solved_directly, shared)
+    )
 
 
 def exploitability(
@@ -129,7 +130,7 @@ def _proven(
     return GameSolution(value, values, q, *policies, *bounds, *progress)
 
 
-def _solved_directly(shared: tuple[Game, np.ndarray, np.ndarray]) -> GameSolution:
+def _solved_directly(game: Game, tolerance: float, iterations: int) -> fallback.HostAnswer:
     from jaxmarl_minimax.solvers.direct.continuation import solve_by_continuation
 
-    return solve_by_continuation(*shared)
+    return solve_by_continuation(game, tolerance, iterations)

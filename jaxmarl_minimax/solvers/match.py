@@ -17,8 +17,6 @@ from jaxmarl_minimax.solvers.bellman import Game
 from jaxmarl_minimax.solvers.direct import fallback
 from jaxmarl_minimax.solvers.response import as_policy
 
-Figures = tuple[Float[Array, "*batch"], ...]
-
 
 @frozen
 class Score:
@@ -82,24 +80,20 @@ def match(
     row, col = as_policy("row", row, game.row_legal), as_policy("col", col, game.col_legal)
     limit, possible, slow = fallback.Handover.of(game, bellman.MAX_ITERATIONS)
     figures, solved = _iterated(game, row, col, tolerance, limit, slow)
-    value, win, loss, length = fallback.unless_solved(
-        figures, solved, possible, _solved_directly, game, row, col
-    )
+    figures = fallback.unless_solved(figures, solved, possible, _solved_directly, (game,), row, col)
     # So far the last reward has decided each game, which is right only if it is the only one.
-    winner, count = (win, loss, jnp.ones_like(solved)), functools.partial(_winner, episodes, seed)
-    win, loss, exact = fallback.unless_solved(
-        winner, jnp.zeros_like(solved), _scores_along_the_way(game), count, game, row, col
-    )
-    return Score(value, win, loss, length, exact)
+    figures["exact"], winner = jnp.ones_like(solved), functools.partial(_winner, episodes, seed)
+    unsolved, running = jnp.zeros_like(solved), _scores_along_the_way(game)
+    return Score(**fallback.unless_solved(figures, unsolved, running, winner, (game,), row, col))
 
 
-def _rewards(game: Game) -> list[Array]:
-    """`value`, `win`, `loss` and `length` are each the pair's value with one of these rewards."""
-    wins, losses = (game.terminal & (sign * game.reward > 0) for sign in (1, -1))
-    return [game.reward, wins, losses, game.prob > 0]
+def _rewards(game: Game) -> dict[str, Array]:
+    """Each figure is the pair's value in the same game with other rewards."""
+    win, loss = (game.terminal & (sign * game.reward > 0) for sign in (1, -1))
+    return {"value": game.reward, "win": win, "loss": loss, "length": game.prob > 0}
 
 
-def _scores_along_the_way(game: Game) -> Bool[Array | np.ndarray, ""]:
+def _scores_along_the_way(game: Game) -> fallback.Flag:
     if not checks.is_traced(game):
         game = jax.device_get(game)
     ends = bellman.any_possible(game, game.terminal)
@@ -109,22 +103,21 @@ def _scores_along_the_way(game: Game) -> Bool[Array | np.ndarray, ""]:
 @functools.partial(jax.jit, static_argnames="slow")
 def _iterated(
     game: Game, row: Array, col: Array, tolerance: ArrayLike, max_iterations: ArrayLike, slow: bool
-) -> tuple[Figures, Bool[Array, "*batch"]]:
+) -> tuple[fallback.Answer, Bool[Array, "*batch"]]:
     shape = jnp.broadcast_shapes(row.shape[:-2], col.shape[:-2])
     row, col = (x.reshape((1,) * (len(shape) + 2 - x.ndim) + x.shape) for x in (row, col))
     search = mdp.Search(jnp.zeros_like(game.initial), tolerance, max_iterations)
-    models = [
-        mdp.Model.of(game, reward.astype(game.reward.dtype), slow) for reward in _rewards(game)
-    ]
 
-    def totals(row: Array, col: Array) -> Figures:
-        return tuple(mdp.evaluate(game, model, row, col, search) for model in models)
+    def total(reward: Array) -> Float[Array, "*batch"]:
+        model = mdp.Model.of(game, reward.astype(game.reward.dtype), slow)
+        evaluate = functools.partial(mdp.evaluate, game, model, search)
+        return jnp.vectorize(evaluate, signature="(s,a),(s,b)->()")(row, col)
 
-    figures = jnp.vectorize(totals, signature="(s,a),(s,b)->(),(),(),()")(row, col)
-    return figures, ~jnp.isnan(jnp.stack(figures)).any(0)
+    figures = {name: total(reward) for name, reward in _rewards(game).items()}
+    return figures, ~jnp.isnan(jnp.stack(list(figures.values()))).any(0)
 
 
-def _solved_directly(game: Game, row: np.ndarray, col: np.ndarray) -> tuple[float, ...]:
+def _solved_directly(game: Game, row: np.ndarray, col: np.ndarray) -> fallback.HostAnswer:
     from jaxmarl_minimax.solvers.direct.policy_iteration import best_reply
     from jaxmarl_minimax.solvers.direct.process import Process, start_value
 
@@ -134,12 +127,16 @@ def _solved_directly(game: Game, row: np.ndarray, col: np.ndarray) -> tuple[floa
         return start_value(game, best_reply(process, np.ones((len(row), 1), bool)).values)
 
     sound = np.isfinite(row).all() and np.isfinite(col).all()
-    return tuple(total(reward) if sound else np.nan for reward in _rewards(game))
+    return {name: total(reward) for name, reward in _rewards(game).items() if sound}
 
 
 def _winner(
     episodes: int, seed: int, game: Game, row: np.ndarray, col: np.ndarray
-) -> tuple[float, float, bool]:
+) -> fallback.HostAnswer:
     from jaxmarl_minimax.solvers.direct.winner import chances
 
-    return chances(game, row.astype(float)[:, :, None] * col[:, None, :], episodes, seed)
+    joint = row.astype(float)[:, :, None] * col[:, None, :]
+    try:
+        return chances(game, joint, episodes, seed)._asdict()
+    except MemoryError:  # the last reward's winner must not stand in
+        return {"win": np.nan, "loss": np.nan}

@@ -10,14 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.custom_batching import custom_vmap
 from jax.typing import DTypeLike
 from jaxtyping import ArrayLike, Bool, Float, Real
 
 from jaxmarl_minimax import checks
-from jaxmarl_minimax.kernels import indices, kernel, read
+from jaxmarl_minimax.kernels import array_kernel, indices, kernel, read
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
-from jaxmarl_minimax.solvers.closed_form import solve_2x2, solve_each_2x2
+from jaxmarl_minimax.solvers.closed_form import solve_2x2
 from jaxmarl_minimax.solvers.simplex import solve_by_simplex
+
+_LANES = 16
 
 
 def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
@@ -39,6 +42,10 @@ def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
     matrix = payoff if isinstance(payoff, Array) else checks.real_array("payoff", payoff)
     if matrix.ndim < 2 or 0 in matrix.shape[-2:]:
         raise ValueError(f"payoff must have shape [..., m, n] with m, n >= 1, not {matrix.shape}")
+    # XLA reads subnormal numbers as 0, so NumPy's tiniest float32 games go by way of float64.
+    if matrix.dtype == np.float32 and not isinstance(matrix, Array):
+        tiny = abs(matrix.flat[:1024]).max(initial=0) < 1e-30
+        matrix = matrix.astype(float) if tiny and matrix.any() else matrix
     if matrix.dtype == np.float32:
         return _solve_batch(matrix, np.dtype(np.float32))
     if not jnp.issubdtype(matrix.dtype, jnp.floating):
@@ -123,18 +130,47 @@ solve_each_legal = jax.vmap(kernel(solve_legal))
 
 
 @functools.cache
-def _kernel(dtype: np.dtype) -> Callable[[Real[Array, "m n"]], MatrixSolution]:
-    return kernel(functools.partial(solve_one, dtype=dtype))
+def _batch_solver(dtype: np.dtype) -> Callable[[Real[Array, "*batch m n"]], MatrixSolution]:
+    solve = functools.partial(solve_one, dtype=dtype)
+    one_by_one, few, side_by_side = (
+        kernel(solve),
+        array_kernel(solve),
+        array_kernel(jax.vmap(solve)),
+    )
+
+    @custom_vmap
+    def each_2x2(payoff: Real[Array, "*batch 2 2"]) -> MatrixSolution:
+        """The closed form has no loop, so a CPU can give each game one lane of a vector."""
+        batch, count = payoff.shape[:-2], math.prod(payoff.shape[:-2])
+        if not isinstance(count, int) or count < _LANES:
+            return _mapped(few, payoff)
+        games = payoff.reshape(count, 2, 2)
+        if spare := -count % _LANES:
+            games = jnp.pad(games, ((0, spare), (0, 0), (0, 0)))
+        found = jax.vmap(side_by_side)(games.reshape(-1, _LANES, 2, 2))
+        return jax.tree.map(
+            lambda x: x.reshape(-1, *x.shape[2:])[:count].reshape(batch + x.shape[2:]), found
+        )
+
+    @each_2x2.def_vmap
+    def _(size: int, batched: list[bool], payoff: Array) -> tuple[MatrixSolution, MatrixSolution]:
+        found = each_2x2(payoff)
+        return found, jax.tree.map(lambda _: True, found)
+
+    return lambda x: each_2x2(x) if x.shape[-2:] == (2, 2) else _mapped(one_by_one, x)
+
+
+def _mapped(
+    solve: Callable[[Real[Array, "m n"]], MatrixSolution], payoff: Real[Array, "*batch m n"]
+) -> MatrixSolution:
+    for _ in payoff.shape[:-2]:
+        solve = jax.vmap(solve)
+    return solve(payoff)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _solve(payoff: Real[Array, "*batch m n"], dtype: np.dtype) -> MatrixSolution:
-    if payoff.shape[-2:] == (2, 2) and jnp.issubdtype(payoff.dtype, jnp.floating):
-        return solve_each_2x2(payoff, dtype)
-    solve = _kernel(dtype)
-    for _ in payoff.shape[:-2]:
-        solve = jax.vmap(solve)
-    return solve(payoff)
+    return _batch_solver(dtype)(payoff)
 
 
 @_solve.defjvp

@@ -74,7 +74,7 @@ def _swap_actions(tables: tuple[Backup, Array | None]) -> tuple[Backup, Array | 
 class Search(NamedTuple):
     """How to look for a response. With `bound`, its values err on the responder's side."""
 
-    start: Values
+    start: Float[Array | np.ndarray, "S"]
     tolerance: ArrayLike
     max_iterations: ArrayLike
     bound: bool | Array = False
@@ -105,7 +105,11 @@ def _respond(
         best = q.min(0)
         choice = jnp.where(_of_choice(q, choice) <= best, choice, lax.argmin(q, 0, np.uint32))
         chosen = Backup(*(_of_choice(table, choice) for table in backup))
-        allowed = accuracy.allowed(best, chosen.sizes(values))
+        # A bound on the sizes costs much less than they do, and rules out most iterations.
+        sizes = jnp.abs(chosen.reward) + jnp.abs(values).max()
+        near = (jnp.abs(best - values) <= 2 * accuracy.allowed(best, sizes)).all()
+        sizes = lax.cond(near | search.bound, lambda: chosen.sizes(values), lambda: sizes)
+        allowed = accuracy.allowed(best, sizes)
         # Values that no backup lowers are a proven lower bound. A margin brings them to that side.
         margin = jnp.where(search.bound, allowed, 0)
         change = best - values - margin
@@ -141,7 +145,7 @@ respond = array_kernel(_respond)
 
 @array_kernel
 def evaluate(
-    game: Game, model: Model, row: Float[Array, "S A"], col: Float[Array, "S B"], search: Search
+    game: Game, model: Model, search: Search, row: Float[Array, "S A"], col: Float[Array, "S B"]
 ) -> Float[Array, ""]:
     """The value of a pair of policies: of a process with pairs of actions and only one reply."""
     backup, leaving = jax.tree.map(

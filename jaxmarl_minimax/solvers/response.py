@@ -41,9 +41,9 @@ def best_response(
     tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
     checks.check_choice("player", player, ["row", "col"])
     policy = as_policy("policy", policy, game.row_legal if player == "row" else game.col_legal)
-    start = np.zeros(game.initial.shape, game.initial.dtype) if start is None else start
-    checks.check_shape("start", start, game.initial.shape, "[S]")
-    return respond(game, policy, player, Search(start, tolerance, max_iterations))
+    guess = np.zeros(game.initial.shape, game.initial.dtype) if start is None else start
+    checks.check_shape("start", guess, game.initial.shape, "[S]")
+    return respond(game, policy, player, Search(guess, tolerance, max_iterations))
 
 
 def respond(
@@ -53,7 +53,9 @@ def respond(
     limit, possible, slow = fallback.Handover.of(game, search.max_iterations, slow)
     found = _iterated(game, policy, search._replace(max_iterations=limit), player, slow)
     solve = functools.partial(_solved_directly, player=player)
-    return fallback.unless_solved(found, found.converged, possible, solve, game, policy)
+    return Response(
+        **fallback.unless_solved(vars(found), found.converged, possible, solve, (game,), policy)
+    )
 
 
 def as_policy(
@@ -88,17 +90,19 @@ def _iterated(game: Game, policy: Array, search: Search, player: Side, slow: boo
     return each(policy)
 
 
-def _solved_directly(game: Game, policy: Float[np.ndarray, "S A"], player: Side) -> Response:
+def _solved_directly(
+    game: Game, policy: Float[np.ndarray, "S A"], player: Side
+) -> fallback.HostAnswer:
     from jaxmarl_minimax.solvers.direct.policy_iteration import best_reply
     from jaxmarl_minimax.solvers.direct.process import Process, start_value
 
+    if not np.isfinite(policy).all():  # as a failed run's may be
+        return {}
     process, legal, sign = Process.of(game, game.reward), game.col_legal, 1
     if player == "col":
         process, legal, sign = process.mirrored(), game.row_legal, -1
-    values, choice = np.full(len(legal), np.nan), 0
-    if np.isfinite(policy).all():  # a learner's may not be
-        values, _, choice = best_reply(process.discounted_as(game).played(policy), legal)
-    value = sign * start_value(game, values)
-    spoilt = np.nan if np.isnan(value) else 0
-    reply = np.eye(legal.shape[1])[choice] + spoilt
-    return Response(value, sign * values + spoilt, reply, ~np.isnan(value))
+    values, _, choice = best_reply(process.discounted_as(game).played(policy), np.asarray(legal))
+    if np.isnan(value := start_value(game, values)):
+        return {}
+    reply = np.eye(legal.shape[1])[choice]
+    return {"value": sign * value, "values": sign * values, "policy": reply, "converged": True}

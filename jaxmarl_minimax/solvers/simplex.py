@@ -17,7 +17,6 @@ from jaxmarl_minimax.solvers.certificate import (
     rounding_gap,
     value_bounds,
 )
-from jaxmarl_minimax.solvers.scaling import rescaled
 from jaxmarl_minimax.solvers.tableau import Tableau, greatest
 
 # Ties and near ties can lead a simplex astray in any precision. If the duality gap says so, it
@@ -33,7 +32,7 @@ _NEGLIGIBLE = 2.0**-18  # the most probability that can go to an action with suc
 
 def solve_by_simplex(payoff: Real[Array, "m n"], dtype: DTypeLike) -> MatrixSolution:
     """Solve one game, for strategies in `dtype`. Needs the 64-bit types of a kernel."""
-    game = _Centred.of(*rescaled(payoff))
+    game = _Centred.of(payoff)
     safe = (game.payoff >= 0).all(1)
 
     def saddle_point() -> MatrixSolution:
@@ -46,25 +45,27 @@ def solve_by_simplex(payoff: Real[Array, "m n"], dtype: DTypeLike) -> MatrixSolu
         saddle_point,
         lambda: _solve_at_every_scale(game, dtype),
     )
-    value, gap = game.unit * (game.minmax + found.value), game.unit * found.gap
+    value, gap = 2 * (game.minmax + found.value), 2 * found.gap
     return MatrixSolution(value, found.row, found.col, gap)
 
 
 class _Centred(NamedTuple):
-    """Payoffs in a `unit`, less the pure minmax, which no penalty moves. None exceeds `spread`."""
+    """Payoffs less the pure minmax, which no penalty moves. None exceeds `spread`.
+
+    All are halved, so that a difference cannot overflow.
+    """
 
     payoff: Float[Array, "m n"]
-    unit: Scalar
     minmax: Scalar
     minmax_column: Index
     spread: Scalar
 
     @classmethod
-    def of(cls, scaled: Float[Array, "m n"], unit: Scalar) -> "_Centred":
-        ceilings = scaled.max(0)
-        minmax = ceilings.min()
-        payoff, column = jnp.float64(scaled) - minmax, _first(ceilings == minmax)
-        return cls(payoff, unit, jnp.float64(minmax), column, greatest(jnp.abs(payoff)))
+    def of(cls, payoff: Real[Array, "m n"]) -> "_Centred":
+        ceilings = payoff.max(0)
+        column, minmax = _first(ceilings == ceilings.min()), jnp.float64(ceilings.min()) / 2
+        centred = jnp.float64(payoff) / 2 - minmax
+        return cls(centred, minmax, column, greatest(jnp.abs(centred)))
 
 
 class _Descent(NamedTuple):

@@ -46,18 +46,14 @@ class Tracker(NamedTuple):
 
         The gap must be small beside the distance from `origin` of the payoffs that are played.
         """
-        tableau, dtype, centred = (
-            self.tableau.repaired(),
-            payoff.dtype,
-            jnp.float64(payoff) - origin,
-        )
+        tableau, dtype = self.tableau.repaired(), payoff.dtype
+        centred = jnp.float64(payoff) - origin
         row, col = tableau.strategies(dtype)
         lower, upper = value_bounds(centred, jnp.float64(row), jnp.float64(col))
         found = Equilibrium((origin + (lower + upper) / 2).astype(dtype), row, col)
         played = ((row[:, None] * jnp.abs(payoff - origin)).sum(0) * col).sum()
-        tolerance = jnp.float64(played) * 2 * rounding_gap(dtype) + EXACT_GAP * jnp.float64(
-            played + jnp.abs(origin)
-        )
+        tolerance = 2 * rounding_gap(dtype) * jnp.float64(played)
+        tolerance += EXACT_GAP * jnp.float64(played + jnp.abs(origin))
         proven = jnp.isfinite(played) & (jnp.abs(upper - lower) <= tolerance)
         return self._replace(tableau=tableau), found, proven
 

@@ -1,4 +1,4 @@
-"""What must not change an answer: scale, offset, order, side, and actions that nobody would play."""
+"""What must not change an answer: scale, offset, order, side, and dominated actions."""
 
 import jax
 import numpy as np

@@ -41,6 +41,14 @@ def test_values_match_highs(shape):
         assert abs(float(value) - exact) <= 1e-5 * spread + np.spacing(abs(value))
 
 
+@pytest.mark.parametrize("batch", [(15,), (17,), (3, 7), (0,)], ids=str)
+def test_a_batch_of_2x2_games_of_any_shape(batch):
+    games = np.random.default_rng(0).random((*batch, 2, 2), np.float32)
+    expected = np.reshape([highs(game) for game in games.reshape(-1, 2, 2)], batch)
+    for solve in (jm.solve_matrix, jax.vmap(jm.solve_matrix)):
+        np.testing.assert_allclose(solve(games).value, expected, atol=1e-6)
+
+
 def test_every_pattern_of_ties_and_saddles_at_2x2():
     games = np.reshape(list(itertools.product(range(4), repeat=4)), (-1, 2, 2))
     solution = jm.solve_matrix(games)

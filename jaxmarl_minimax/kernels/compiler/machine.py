@@ -103,6 +103,7 @@ class Machine(abc.ABC):
     Attributes:
         platform: Which branch of `lax.platform_dependent` it takes.
         index_dtype: The integers that address memory.
+        longest_unrolled_row: The most elements of a row of vectors that is visited without a loop.
         most_computed: The most elements that one operation may have to compute.
         most_lanes: The longest vector.
         most_registers: The most elements of an array that is kept out of memory.
@@ -112,6 +113,7 @@ class Machine(abc.ABC):
 
     platform: str
     index_dtype: np.dtype
+    longest_unrolled_row: float = np.inf
     most_computed: float
     most_lanes: int
     most_registers: int

@@ -13,7 +13,6 @@ Element = Callable[[Sequence[Position]], Value]
 
 FEWEST_LANES = 4  # shorter rows are faster as scalars
 _MOST_UNROLLED_IN_A_LOOP = 5  # tiles
-_LONGEST_UNROLLED_ROW = 80  # elements
 
 
 def lane_axis(shape: Shape) -> int | None:
@@ -123,8 +122,7 @@ def _run(machine: Machine, start: int, lanes: int) -> Position:
 
 def _unrolls(machine: Machine, steps: Sequence[tuple[int, int]], axis: int | None) -> bool:
     tiles = [-(-length // step) for length, step in steps]
-    # A loop along a row of many vectors costs little, and is much less code.
-    long_row = any(step > 1 and length > _LONGEST_UNROLLED_ROW for length, step in steps)
+    long_row = any(step > 1 and length > machine.longest_unrolled_row for length, step in steps)
     if math.prod(tiles) <= machine.most_unrolled and not long_row:
         return True
     return axis is not None and (

@@ -30,13 +30,13 @@ _items: weakref.WeakKeyDictionary[ClosedJaxpr, Item | str] = weakref.WeakKeyDict
 
 def obstacle(program: ClosedJaxpr) -> str | None:
     """What keeps the program from being native code, if anything does."""
-    item = compiled(program)
+    item = compiled(program, whole_tables=False)
     return item if isinstance(item, str) else None
 
 
-def compiled(program: ClosedJaxpr) -> Item | str:
+def compiled(program: ClosedJaxpr, whole_tables: bool) -> Item | str:
     if program not in _items:
-        machine = LLVMMachine()
+        machine = LLVMMachine(whole_tables)
         args = [
             machine.parameter(x.size, x.dtype, writable=in_place(program, i))
             for i, x in enumerate(program.in_avals)
@@ -62,7 +62,7 @@ def run(batch: Batch) -> Sequence[Array]:
     from jaxmarl_minimax.kernels.cpu import native  # LLVM is slow to import
 
     program, shape = batch.program, batch.shape
-    if isinstance(item := compiled(program), str):
+    if isinstance(item := compiled(program, whole_tables=not batch.threads), str):
         return run_in_turn(batch) if batch.threads else run_in_lockstep(batch)
 
     operands, pointers, aliases = [], [], {}

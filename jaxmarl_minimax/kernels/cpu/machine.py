@@ -38,8 +38,10 @@ class LLVMMachine(Machine):
     most_selects = 2
     most_unrolled = 24
 
-    def __init__(self) -> None:
+    def __init__(self, whole_tables: bool) -> None:
         super().__init__()
+        if whole_tables:  # where a loop along the states costs little, and is much less code
+            self.longest_unrolled_row = 80
         self.scratch_bytes = 0
         self.constants: list[np.ndarray] = []
         self._constant_memories: dict[int, Memory] = {}

@@ -13,7 +13,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxmarl_minimax.solvers.bellman import UNDISCOUNTED_HORIZON, Game
-from jaxmarl_minimax.solvers.certificate import WIDEST_GAP, GameSolution
+from jaxmarl_minimax.solvers.certificate import WIDEST_GAP
+from jaxmarl_minimax.solvers.direct.fallback import HostAnswer
 from jaxmarl_minimax.solvers.direct.policy_iteration import Reply, best_reply
 from jaxmarl_minimax.solvers.direct.process import Process, start_value
 from jaxmarl_minimax.solvers.matrix import solve_each_legal
@@ -23,6 +24,7 @@ Policy = Float[np.ndarray, "S actions"]
 Values = Float[np.ndarray, "S"]
 
 _LOSSES = 10.0 ** -np.arange(1, 15)  # 1 - discount
+_FIRST_SCORED_LOSS = 0.005
 _SLOWEST_LOSS = 1e-8  # smaller ones give slower policies, so they are tried only where needed
 _NEWTON_STEPS = 100
 _DAMPING = 3
@@ -66,20 +68,20 @@ class Guarantee:
         return policy, reply._replace(values=values)
 
 
-def solve_by_continuation(game: Game, tolerance: float, iterations: int) -> GameSolution:
-    """`iterations` are those that have been spent already."""
+def solve_by_continuation(game: Game, tolerance: float, iterations: int) -> HostAnswer:
+    """The fields of a `GameSolution`. `iterations` are those that have been spent already."""
     undiscounted, own_loss = Process.of(game, game.reward), 1 - float(game.discount)
     real, dtype = undiscounted.discounted_as(game), game.reward.dtype
     legal = np.asarray(game.row_legal), np.asarray(game.col_legal)
     row, col = Guarantee(real, *legal, dtype), Guarantee(real.mirrored(), *legal[::-1], dtype)
-    paid = abs(real.reward[real.reward != 0]) if real.reward.any() else np.ones(1)
-    unit, tolerance = paid.min(), max(tolerance, np.finfo(dtype).eps)
+    unit = abs(real.reward[real.reward != 0]).min() if real.reward.any() else 1.0
+    tolerance = max(tolerance, np.finfo(dtype).eps)
 
     found = Discounted(np.zeros(len(legal[0])), (row.policy, col.policy), np.inf, 0)
     for loss in [*_LOSSES[own_loss < _LOSSES], own_loss or _LOSSES[-1] / 10]:
         earlier, found = found, _newton(undiscounted.discounted(loss), legal, found, loss, unit)
         iterations = iterations + found.steps
-        if loss > 0.005:
+        if loss > _FIRST_SCORED_LOSS:
             continue
         for player, side in enumerate([row, col]):
             for policy in _candidates(earlier, found, player, loss, unit):
@@ -90,27 +92,28 @@ def solve_by_continuation(game: Game, tolerance: float, iterations: int) -> Game
         if loss <= _SLOWEST_LOSS and (gaps <= WIDEST_GAP / 4 * np.maximum(stakes, unit)).all():
             break
 
-    lower, upper = row.reply.values, -col.reply.values
-    allowed = max(WIDEST_GAP, tolerance) * np.maximum(stakes, unit)
-    converged = start_value(game, gaps - allowed) <= 0 and np.isfinite(start_value(game, lower))
-    estimate = np.minimum(np.maximum(found.values, lower), upper)
-    bounds = _rounded_out(*(start_value(game, x) for x in (lower, upper, stakes)), dtype)
-    values = np.where(converged & (gaps <= allowed), estimate, np.nan)
-    return GameSolution(
-        value=start_value(game, estimate) if converged else np.nan,
-        values=values,
-        q=real.reward
-        + (real.moves @ values).reshape(real.reward.shape)
-        + (0 if converged else np.nan),
-        row=row.policy,
-        col=col.policy,
-        lower=bounds[0],
-        upper=bounds[1],
-        gap=bounds[1] - bounds[0],
-        residual=found.residual,
-        iterations=iterations,
-        converged=converged,
+    # Outwards, by more than either float64 or the game's own type can round them.
+    bounds = np.array([start_value(game, x) for x in (row.reply.values, -col.reply.values)])
+    slack = np.finfo(dtype).eps * np.nan_to_num(abs(bounds), posinf=0) + 1e-13 * start_value(
+        game, stakes
     )
+    lower, upper = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds + slack * [-1, 1]).astype(
+        dtype
+    )
+    answer = {"row": row.policy, "col": col.policy, "lower": lower, "upper": upper}
+    answer |= {"gap": upper - lower, "residual": found.residual, "iterations": iterations}
+    allowed = max(WIDEST_GAP, tolerance) * np.maximum(stakes, unit)
+    if not (np.isfinite(bounds).all() and start_value(game, gaps - allowed) <= 0):
+        return answer
+    estimate = np.minimum(np.maximum(found.values, row.reply.values), -col.reply.values)
+    values = np.where(gaps <= allowed, estimate, np.nan)
+    q = real.reward + (real.moves @ values).reshape(real.reward.shape)
+    return answer | {
+        "value": start_value(game, estimate),
+        "values": values,
+        "q": q,
+        "converged": True,
+    }
 
 
 def _candidates(
@@ -168,9 +171,3 @@ def _gaps(row: Reply, col: Reply, largest_reward: float) -> tuple[Values, Values
     most = np.minimum(abs(row.values), abs(col.values)) + UNDISCOUNTED_HORIZON * largest_reward
     stakes = np.minimum(np.maximum(row.sizes, col.sizes), most)
     return gaps, np.where(np.isfinite(gaps + stakes), stakes, 0)
-
-
-def _rounded_out(lower: float, upper: float, stakes: float, dtype: np.dtype) -> np.ndarray:
-    bounds, eps = np.array([lower, upper]), np.finfo(dtype).eps
-    slack = eps * np.nan_to_num(abs(bounds), posinf=0) + 1e-13 * stakes
-    return (np.where(np.isnan(bounds), [-np.inf, np.inf], bounds) + slack * [-1, 1]).astype(dtype)

@@ -1,8 +1,8 @@
 """Handing over from an iteration to a direct method, also under `jit` and `vmap`."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,9 @@ from jaxmarl_minimax import checks
 from jaxmarl_minimax.pytree import in_any_run
 from jaxmarl_minimax.solvers.bellman import Game, may_be_slow
 
-Answer = TypeVar("Answer")
+Flag = bool | Bool[Array | np.ndarray, ""]
+Answer = dict[str, Array]
+HostAnswer = Mapping[str, ArrayLike]
 
 
 class Handover(NamedTuple):
@@ -24,69 +26,74 @@ class Handover(NamedTuple):
     """
 
     max_iterations: ArrayLike
-    possible: Bool[ArrayLike, ""]
+    possible: Flag
     slow: bool
 
     @classmethod
     def of(cls, game: Game, max_iterations: ArrayLike, slow: bool = True) -> "Handover":
         """A direct method costs more the larger the game, so larger games iterate for longer."""
         possible = slow and may_be_slow(game)
-        if not checks.is_traced(possible) and not possible:
+        if _is_false(possible):
             return cls(max_iterations, False, False)
+        xp = jnp if checks.is_traced(possible, max_iterations) else np
         patience = 256 + len(game.initial) // 16
-        possible &= max_iterations > patience
-        where = jnp.where if checks.is_traced(possible) else np.where
-        return cls(where(possible, patience, max_iterations), possible, True)
+        reached = possible & (xp.asarray(max_iterations) > patience)
+        return cls(xp.where(reached, patience, max_iterations), reached, True)
 
 
 def unless_solved(
     answer: Answer,
     solved: Bool[Array, "*batch"],
-    possible: Bool[ArrayLike, ""],
-    solve: Callable[..., Answer],
-    shared: Any,
+    possible: Flag,
+    solve: Callable[..., HostAnswer],
+    shared: tuple[Game | ArrayLike, ...],
     *policies: Float[Array, "*#batch S actions"],
 ) -> Answer:
-    """`answer`, with `solve(shared, *policies)` from the host for each item that is not `solved`.
+    """`answer`, with `solve(*shared, *policies)` from the host for each item that is not `solved`.
 
     An item that is too large for it stays as it was.
     """
-    if not checks.is_traced(possible) and not possible:
+    if _is_false(possible):
         return answer
-    needed, batch = possible & ~solved, solved.shape
 
-    def on_host(answer: Answer, needed: np.ndarray, shared: Any, *policies: Array) -> Answer:
-        answer = jax.tree.map(np.array, answer)
+    def on_host(arguments: Any) -> HostAnswer:
+        found, needed, shared, policies = jax.tree.map(np.asarray, arguments)
+        found = {name: np.array(table) for name, table in found.items()}
         for index in map(tuple, np.argwhere(needed)):
-            items = (np.broadcast_to(x, batch + x.shape[-2:])[index] for x in policies)
+            items = (np.broadcast_to(x, needed.shape + x.shape[-2:])[index] for x in policies)
             with contextlib.suppress(MemoryError), np.errstate(over="ignore", invalid="ignore"):
-                found = solve(jax.tree.map(np.asarray, shared), *items)
-                for table, item in zip(*map(jax.tree.leaves, (answer, found)), strict=True):
-                    table[index] = item
-        return answer
+                for name, item in solve(*shared, *items).items():
+                    found[name][index] = item
+        return found
 
-    arguments = answer, needed, shared, *policies
+    needed = possible & ~solved
+    arguments = answer, needed, shared, policies
     if not checks.is_traced(arguments):
-        return jax.tree.map(jnp.asarray, on_host(*arguments)) if needed.any() else answer
-    return lax.cond(
-        in_any_run(needed.any()), lambda: _callback(on_host, *arguments), lambda: answer
-    )
+        return jax.tree.map(jnp.asarray, on_host(arguments)) if needed.any() else answer
+    return lax.cond(in_any_run(needed.any()), lambda: _callback(on_host, arguments), lambda: answer)
 
 
-def _callback(function: Callable[..., Answer], answer: Answer, *others: Any) -> Answer:
-    """Floats cross as their bytes: the thread that gets them may be outside 64-bit mode."""
-    arguments = jax.tree.map(jnp.asarray, (answer, *others))
+def _is_false(flag: Flag) -> bool:
+    return not checks.is_traced(flag) and not flag
+
+
+def _callback(function: Callable[[Any], HostAnswer], arguments: tuple[Any, ...]) -> Answer:
+    """Its result is shaped like the first argument.
+
+    64-bit arrays cross as their bytes, since the thread that gets them may be outside 64-bit mode.
+    """
+    arguments = jax.tree.map(jnp.asarray, arguments)
     types = jax.eval_shape(lambda: arguments)
 
-    def to_bytes(x: Any) -> Any:
+    def to_bytes(x: Array) -> Array:
         return x.reshape(*x.shape, 1).view(np.uint8) if x.dtype.itemsize == 8 else x
 
-    def from_bytes(x: Any, like: jax.ShapeDtypeStruct) -> Any:
+    def from_bytes(x: Array, like: jax.ShapeDtypeStruct) -> Array:
         return x.view(like.dtype).reshape(like.shape) if like.dtype.itemsize == 8 else x
 
-    def call(raw: Any) -> Any:
+    def call(raw: tuple[Any, ...]) -> Answer:
         given = jax.tree.map(from_bytes, jax.tree.map(np.asarray, raw), types)
-        return jax.tree.map(to_bytes, function(*given))
+        return jax.tree.map(to_bytes, function(given))
 
     raw = jax.tree.map(to_bytes, arguments)
     found = jax.pure_callback(call, jax.eval_shape(lambda: raw[0]), raw, vmap_method="sequential")

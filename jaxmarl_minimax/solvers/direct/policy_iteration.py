@@ -70,8 +70,8 @@ def _better_choice(
 ) -> Int[np.ndarray, "S"]:
     """`choice`, changed wherever that is sure to gain.
 
-    A gain of 1e-20 a step is lost in the values' rounding, yet a loop can repeat it until it counts.
-    So if none shows, the values become a shaping potential, which leaves only the small gains.
+    A gain of 1e-20 a step is lost in the values' rounding, yet a loop can repeat it until it
+    counts. So if none shows, the values become a shaping potential, which leaves only small gains.
     """
     nothing = 1e10 * _VANISHING * process.largest_reward
     for _ in range(_MOST_SCALES):

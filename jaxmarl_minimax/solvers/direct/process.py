@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jax import Array
+from jaxtyping import Float, Int, Shaped
 from scipy import sparse
 
 from jaxmarl_minimax.solvers.bellman import ROUNDING, Game
@@ -26,7 +27,7 @@ class Process(NamedTuple):
     largest_reward: float  # of any one outcome, however unlikely
 
     @classmethod
-    def of(cls, game: Game, reward: Float[np.ndarray, "S A B K"]) -> "Process":
+    def of(cls, game: Game, reward: Shaped[Array, "S A B K"]) -> "Process":
         """The game's own, paying `reward`, and not yet discounted. Illegal actions end play."""
         prob, terminal = outcome_probabilities(game), np.asarray(game.terminal)
         rows, outcomes = np.nonzero(np.where(terminal, 0, prob).reshape(-1, prob.shape[-1]))
@@ -35,8 +36,9 @@ class Process(NamedTuple):
         )
         moves = sparse.csr_array((data, (rows, targets)), (prob[..., 0].size, len(prob)))
         ending = (prob * terminal).sum(-1) + ~prob.any(-1)
-        largest = abs(np.asarray(reward, float)).max(where=prob > 0, initial=0)
-        return cls(_sum(prob * reward, -1), ending, moves, largest)
+        paid = np.asarray(reward, float)
+        largest = float(abs(paid).max(where=prob > 0, initial=0))
+        return cls(_sum(prob * paid, -1), ending, moves, largest)
 
     def discounted(self, loss: float) -> "Process":
         """With a discount of 1 - `loss`, which may be too close to 1 for float64."""
