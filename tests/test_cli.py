@@ -152,3 +152,21 @@ def test_solve_warns_of_policies_that_may_stall(run):
 def test_the_module_runs_as_a_command():
     done = subprocess.run([sys.executable, "-m", "jaxmarl_minimax", "--help"], capture_output=True)
     assert b"solve" in done.stdout
+
+
+def test_solve_gives_bounds_and_names_what_has_no_value(run):
+    answer = json.loads(run("solve oshi-zumo --set env.coins=4 --json")[1])
+    assert -1e-6 < answer["lower"] <= 0 <= answer["upper"] < 1e-6
+    repeated = "solve big-match --discount 1"
+    assert json.loads(run(f"{repeated} --horizon 6 --json")[1])["value"] == pytest.approx(3)
+    status, _, error = run(repeated)
+    assert (status, "to inf" in error) == (2, True)
+    jm.save_game(jm.MarkovGame.from_matrix([[1]], repeated=True, discount=1), "endless.npz")
+    assert "has no finite value" in run("solve endless.npz")[2]
+
+
+def test_evaluate_says_whether_it_sampled_the_winner(run):
+    for game, method in [("goofspiel --set env.cards=3", "exact"), ("random", "sampled")]:
+        run(f"train {game} --seeds 2 --steps 100 --horizon 30 --out {method}")
+        assert json.loads(run(f"evaluate {method} --json")[1])["win_and_loss"] == method
+    assert "sampled, 512 episodes" in run("evaluate sampled")[1]

@@ -29,6 +29,12 @@ class FixedPlayer:
     def update(self, tables: None, seat: Seat, transition: Transition, clock: Clock) -> None:
         return None
 
+    def is_scale_free(self) -> bool:
+        return True
+
+    def rescaled(self, tables: None, factor: Float[Array, ""]) -> None:
+        return None
+
     def policy(self, tables: None, seat: Seat) -> Float[Array, "S A"]:
         return (
             uniform(seat.legal)

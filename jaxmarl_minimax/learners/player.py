@@ -86,6 +86,17 @@ class Learner(Player, Protocol):
         """What it believes that each state is worth."""
 
 
+@runtime_checkable
+class Rescalable(Protocol):
+    """A player that can learn in other units than the game's."""
+
+    def is_scale_free(self) -> bool | Bool[Array, ""]:
+        """Whether rewards times a power of two would give the same policies."""
+
+    def rescaled(self, tables: Any, factor: Float[Array, ""]) -> Any:
+        """Its tables, had the rewards been `factor` times as large."""
+
+
 def uniform(legal: Bool[Array, "*batch n"], dtype: DTypeLike = float) -> Float[Array, "*batch n"]:
     weights = legal.astype(dtype)
     return weights / weights.sum(-1, keepdims=True)

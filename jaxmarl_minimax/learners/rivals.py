@@ -60,7 +60,7 @@ class JointActionLearner(QLearning):
 
     def _revise(self, known: Tables, legal: Bool[Array, "A"], clock: Clock) -> Tables:
         seen = known.visits.sum(0, dtype=jnp.int32).astype(known.q.dtype)
-        value, policy = _greedy((known.q * seen[None]).sum(1) / seen.sum(), legal)
+        value, policy = _greedy((known.q * (seen / seen.sum())[None]).sum(1), legal)
         return known._replace(values=value, policy=policy)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax import checks
 from jaxmarl_minimax.kernels import random, read
@@ -56,6 +56,19 @@ class TabularLearner:
 
     def values(self, tables: Any) -> Float[Array, "S"]:
         return tables.values
+
+    def is_scale_free(self) -> bool | Bool[Array, ""]:
+        return self._built_in and (self.initial_value == 0) & (self.initial_noise == 0)
+
+    def rescaled(self, tables: Any, factor: Float[Array, ""]) -> Any:
+        if not self._built_in:
+            return tables
+        return tables._replace(q=tables.q * factor, values=tables.values * factor)
+
+    @property
+    def _built_in(self) -> bool:
+        """A user's subclass may keep other tables, or add a bonus in the game's own units."""
+        return type(self).__module__.startswith("jaxmarl_minimax.")
 
     def _first_tables(self, key: Key[Array, ""], seat: Seat, *, joint: bool) -> list[Array]:
         """`q`, `visits`, `values` and `policy`. With `joint`, Q tells the other's actions apart."""

@@ -5,20 +5,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, Key, UInt32
+from jaxtyping import Bool, Float, Int, Key, UInt32
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.sampling import Simulator, choose
 from jaxmarl_minimax.kernels import kernel, random
 from jaxmarl_minimax.kernels.philox import Words, philox, random_loop
 from jaxmarl_minimax.kernels.prefetch import prefetched
-from jaxmarl_minimax.learners.player import Learner, Player, Seat, Transition
+from jaxmarl_minimax.learners.player import Learner, Player, Rescalable, Seat, Transition
 from jaxmarl_minimax.learners.schedules import Clock, Number
 from jaxmarl_minimax.loops import exact
 from jaxmarl_minimax.pytree import frozen, static
 
 _RESET_STREAM = 1
 _ENDED, _WAITING = -1, -2
+_LIFT = 2.0**64
 
 
 class Context(NamedTuple):
@@ -26,6 +27,7 @@ class Context(NamedTuple):
 
     simulator: Simulator
     solution: exact.Values
+    tiny: Bool[Array, ""]
 
 
 class Play(NamedTuple):
@@ -63,7 +65,7 @@ class TabularLoop:
         return 1 + isinstance(self.col, Learner)
 
     def prepare(self) -> Context:
-        return Context(Simulator.of(self.game), exact.solve(self.game, self.slow))
+        return Context(Simulator.of(self.game), exact.solve(self.game, self.slow), self._tiny)
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
         play_key, row_key, col_key = random.split(key, 3)
@@ -74,10 +76,14 @@ class TabularLoop:
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
         """Play from `clock.step` to `stop`. How a run is cut into calls does not change it."""
-        return run._replace(play=_play(run.play, run.stream, self, context.simulator, clock, stop))
+        lift = self._lift(context.tiny)
+        return run._replace(
+            play=_play(run.play, run.stream, self, context.simulator, lift, clock, stop)
+        )
 
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
         policies, values = self.policies(run), self.row.values(run.play.tables)
+        values = values / self._lift(context.tiny)
         worst_case, metrics = exact.score(
             self.game, self.slow, context.solution, policies, values, run.worst_case
         )
@@ -91,10 +97,26 @@ class TabularLoop:
         }
 
     def tables(self, run: Run) -> tuple[Any, Any]:
-        return run.play.tables, run.play.opponent_tables
+        unit = 1 / self._lift(self._tiny)
+        row, col = (
+            player.rescaled(tables, unit) if isinstance(player, Rescalable) else tables
+            for player, tables in zip((self.row, self.col), run.play, strict=False)
+        )
+        return row, col
 
     def policy(self, policies: dict[str, Array]) -> Float[Array, "S A"]:
         return policies["row"]
+
+    @property
+    def _tiny(self) -> Bool[Array, ""]:
+        """Whether a late update of Q, which is far smaller than a reward, might underflow."""
+        return jnp.abs(self.game.reward).max() < _LIFT**-0.5
+
+    def _lift(self, tiny: Bool[Array, ""]) -> Float[Array, ""]:
+        """What the rewards are multiplied by in training. It is exact, and the curves undo it."""
+        for player in (self.row, self.col):
+            tiny &= isinstance(player, Rescalable) and player.is_scale_free()
+        return jnp.where(tiny, _LIFT, 1).astype(self.game.reward.dtype)
 
 
 @kernel
@@ -103,6 +125,7 @@ def _play(
     stream: UInt32[Array, "2"],
     loop: TabularLoop,
     simulator: Simulator,
+    lift: Float[Array, ""],
     start: Clock,
     stop: Int[Array, ""],
 ) -> Play:
@@ -129,7 +152,7 @@ def _play(
         )
         truncated = (bits[3] >> 2).astype(jnp.int32) < restart_below
         discount = jnp.where(terminated, 0, loop.game.discount)
-        played = Transition(state, a, b, reward, discount, successor)
+        played = Transition(state, a, b, reward * lift, discount, successor)
         return Play(
             row.update(row_tables, row_seat, played, clock),
             col.update(col_tables, col_seat, played.mirrored(), clock),

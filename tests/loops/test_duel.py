@@ -8,6 +8,9 @@ import pytest
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.soccer import State, positions
 from jaxmarl_minimax.envs.standard_games import random_game
+from jaxmarl_minimax.envs.views import Against, Tabulated
+from jaxmarl_minimax.pytree import as_pytree
+from scripts.hard_games import corridor
 
 KEY = jax.random.key(0)
 SMALL = {"hidden": (32, 32), "parallel": 32, "batch_size": 128, "replay_size": 2**15}
@@ -78,3 +81,12 @@ def test_a_challenger_finds_the_exact_best_response_to_a_learned_policy():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(jm.make("large-soccer"))
+
+
+@pytest.mark.parametrize(("horizon", "loss"), [(2, 1), (1, 0)])
+def test_a_challenge_goes_to_the_larger_total_and_one_cut_short_is_a_draw(horizon, loss):
+    """The row player wins 2 and then loses 3, which at this discount is a gain."""
+    game = corridor([2, -3], 0.5).replace(col_legal=[[True, False]] * 2)
+    task = Against(Tabulated.of(game), as_pytree(lambda _: np.float32([1, 0])), horizon)
+    scores = jm.evaluate(task, "random", 4)
+    assert (scores["value"] > 0, scores["win"], scores["loss"]) == (True, 0, loss)

@@ -117,10 +117,12 @@ def test_a_power_of_two_leaves_a_learner_as_it_was(learner):
                 30_000,
                 points=1,
             )
-            for k in (0, -75, -1, 3, 110)
+            for k in (0, -100, -31, 3, 120)
         )
         for run in scaled:
             np.testing.assert_array_equal(run.row, plain.row)
+        np.testing.assert_allclose(scaled[0].tables.q * 2.0**100, plain.tables.q, atol=1e-7)
+        assert scaled[0].metrics["value"] * 2.0**100 == pytest.approx(plain.metrics["value"].item())
 
 
 @pytest.mark.parametrize("discount", [0.5, 0.9])

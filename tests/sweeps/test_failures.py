@@ -169,3 +169,16 @@ def test_littmans_figures_are_nan_for_a_failed_policy_alone():
     won, games = littman._figures(jm.make("rock-paper-scissors"), rows, np.array([[[0, 0, 1.0]]]))
     np.testing.assert_allclose(won, [100, NAN])
     assert np.isnan(games).tolist() == [False, True]
+
+
+def test_a_swarms_own_score_may_be_nan_unless_it_lists_others():
+    @jm.frozen
+    class Waiting:
+        actions, horizon = 2, 2
+        reset = observe = staticmethod(lambda _: jnp.zeros((1, 1)))
+        step = staticmethod(lambda key, state, a: jm.Step(state, 1.0 * a, a < 0, jnp.bool(True)))
+        measure = staticmethod(lambda state: state)
+        summarise = staticmethod(lambda _: {"time_to_goal": jnp.float32(NAN)})
+
+    assert jm.Experiment(Waiting()).may_be_nan == ("time_to_goal",)
+    assert jm.Experiment(jm.make("pursuit")).may_be_nan == ("distance", "spacing_cv")
