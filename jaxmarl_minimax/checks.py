@@ -11,7 +11,7 @@ import numpy as np
 
 LARGEST_COUNT = 2**31 - 1
 SUM_TOLERANCE = 1e-5  # how far from 1 probabilities may sum
-MOST_ROUNDING = 1e-4  # the share of the payoffs' range that may be lost to float32
+MOST_ROUNDING = 5e-4  # the share of the payoffs' range that may be lost to float32
 
 
 def is_traced(*trees: Any) -> bool:
@@ -24,6 +24,8 @@ def real_array(name: str, values: Any) -> Any:
         array = jnp.asarray(values) if is_traced(values) else np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length") from error
+    if array.dtype == object and all(isinstance(x, numbers.Real) for x in np.ravel(array)):
+        array = array.astype(float)  # as for a penalty of 10**20, which no integer type holds
     if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
     return array

@@ -62,3 +62,30 @@ def with_forbidden_actions(game, penalty):
         x: np.pad(getattr(game, x), ((0, 0), (1, 0)), "edge") for x in ("row_legal", "col_legal")
     }
     return game.replace(**tables, **masks)
+
+
+def with_lottery(game, chance):
+    """The same values at discount 1, with each final reward of 1 or -1 paid as a rare prize.
+
+    Four states are added: a lottery for each side, and then its prize. `game` must have K = 1.
+    """
+    states, rows, cols, _ = game.reward.shape
+    reward, terminal, successor = map(np.asarray, (game.reward, game.terminal, game.successor))
+    masks = np.asarray(game.row_legal), np.asarray(game.col_legal)
+
+    def outcomes(state, a, b):
+        if state >= states + 2:
+            return [(1, (1 if state == states + 2 else -1) / chance, None)]
+        if state >= states:
+            return [(chance, 0, state + 2), (1 - chance, 0, None)]
+        move = state, a, b, 0
+        end = {1: states, -1: states + 1, 0: None}[reward[move]]
+        return [(1, 0, end if terminal[move] else int(successor[move]))]
+
+    def legal(state):
+        return [np.flatnonzero(mask[state]) if state < states else [0] for mask in masks]
+
+    start = dict(enumerate(np.pad(game.initial, (0, 4)).tolist()))
+    return jm.MarkovGame.from_rules(
+        start, outcomes, range(rows), range(cols), legal=legal, discount=1
+    )

@@ -83,6 +83,8 @@ def _why_unsolved(solution: "GameSolution") -> str:
     lower, upper = solution.lower.item(), solution.upper.item()
     if math.isinf(lower) and lower == upper:
         return f"has no finite value: play can go on for ever, and the total tends to {lower}"
+    if math.isinf(solution.gap):
+        return f"may have no finite value: it is only shown to lie from {lower:.4g} to {upper:.4g}"
     if not math.isnan(solution.gap):
         return f"did not converge: its value is only shown to lie from {lower:.10g} to {upper:.10g}"
     return (

@@ -1,56 +1,77 @@
 """Whether float32 tables would still hold the game that was given."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Real
 
 from jaxmarl_minimax import checks
 
 ADVICE = "use 64-bit mode, with jax.enable_x64(True) or JAX_ENABLE_X64=1"
 
-_ERASED = 0.05  # the share of a difference, or of the horizon, that rounding must not reach
-_NOISE = 1e-14  # relative differences below this are float64's own rounding
+_NOISE = 2e-15  # relative differences below this are float64's own rounding
+_NEAR = 1e-3  # rewards whose relative difference is larger keep it well enough
+_DECADES_APART = 5  # differences with nothing between them on this scale are of two kinds
+_MOST_HORIZON_ERROR = 0.01
 
 
 def check_rewards(
-    reward: Float[np.ndarray, "S A B K"],
+    reward: Real[np.ndarray, "S A B K"],
     prob: Float[np.ndarray, "S A B K"],
     legal: Bool[np.ndarray, "S A B"],
+    initial: Float[np.ndarray, "S"],
 ) -> None:
     """Refuse rewards that are too small for float32, or whose differences it would blur."""
     narrow = reward.astype(np.float32)
-    size = max(-float(reward.min()), float(reward.max()))
-    if 0 < size < float(np.finfo(np.float32).tiny):
-        raise ValueError(f"float32 cannot hold rewards as small as {size:.3g}: {ADVICE}")
+    largest = max(-float(reward.min()), float(reward.max()))
+    if 0 < largest < float(np.finfo(np.float32).tiny):
+        raise ValueError(f"float32 cannot hold rewards as small as {largest:.3g}: {ADVICE}")
     if np.array_equal(narrow, reward):
         return
-    mean, error = (np.einsum("sabk,sabk->sab", prob, x, dtype=float) for x in (reward, narrow))
+    mean, error, size = (
+        np.einsum("sabk,sabk->sab", prob, x, dtype=float) for x in (reward, narrow, abs(reward))
+    )
     error -= mean
-    spread = _range(mean, legal, None)
-    blurred = spread > _NOISE * size and _range(error, legal, None) > checks.MOST_ROUNDING * spread
+    noise, spread = _NOISE * size, _range(mean, legal, None)
+    lost = _range(error, legal, None) > checks.MOST_ROUNDING * spread
+    if lost and spread > noise[legal].max():
+        raise _blurred(abs(mean[legal]).max(), float(spread))
 
-    # A penalty may be what makes the range large. Then look at the actions worth playing.
+    # A penalty or another state may be what makes the range large. So look at the rewards that
+    # compete in each state: those near its pure maxmin.
     floors = np.where(legal.any(2), mean.min(2, where=legal, initial=np.inf), -np.inf)
-    ceilings = np.where(legal.any(1), mean.max(1, where=legal, initial=-np.inf), np.inf)
-    rows = mean.max(2, where=legal, initial=-np.inf) >= floors.max(1, keepdims=True)
-    cols = mean.min(1, where=legal, initial=np.inf) <= ceilings.min(1, keepdims=True)
-    worthy = legal & rows[:, :, None] & cols[:, None, :]
-    if not blurred:
-        spreads, errors = (_range(x, worthy, (1, 2)) for x in (mean, error))
-        real = spreads > _NOISE * abs(mean).max((1, 2), where=worthy, initial=0)
-        spread = spreads.max()
-        blurred = errors.max(where=real, initial=0) > _ERASED * spread
-    if blurred:
-        level = abs(mean).max(where=worthy, initial=0)
-        raise ValueError(
-            f"float32 cannot hold rewards of about {level:.3g} that differ by {spread:.3g} at most:"
-            f" subtract what they have in common, or {ADVICE}"
-        )
+    centre = floors.max(1)[:, None, None]
+    distance = abs(mean - centre)
+    near, distinct = legal & (distance <= _NEAR * abs(centre)), legal & (distance > noise)
+    spreads = distance.max((1, 2), where=near & distinct, initial=0)
+    errors = _range(error, near, (1, 2))
+    if not (suspects := (errors > checks.MOST_ROUNDING * spreads) & (spreads > 0)).any():
+        return
+    ordinary = _largest_of_its_kind(spreads[suspects], distance[distinct])
+    blurred = np.flatnonzero(suspects)[errors[suspects] > checks.MOST_ROUNDING * ordinary]
+    # A few such states, which play need not even reach, are how a trap is written.
+    if initial[blurred].any() or 2 * len(blurred) > np.count_nonzero(distinct.any((1, 2))):
+        raise _blurred(centre[blurred[0]].item(), spreads[blurred[0]])
 
 
 def check_discount(discount: float) -> None:
-    """For a game that pays as it goes, whose values are in proportion to 1 / (1 - discount)."""
-    if abs(float(np.float32(discount)) - discount) > _ERASED * (1 - discount):
+    """For a game whose values depend on 1 / (1 - discount)."""
+    if abs(float(np.float32(discount)) - discount) > _MOST_HORIZON_ERROR * (1 - discount):
         raise ValueError(f"float32 cannot hold a discount as close to 1 as {discount}: {ADVICE}")
+
+
+def _largest_of_its_kind(
+    chosen: Float[np.ndarray, "N"], differences: Float[np.ndarray, "M"]
+) -> Float[np.ndarray, "N"]:
+    """For each of `chosen`, the largest of `differences` that no wide gap parts it from."""
+    ordered = np.sort(differences)
+    last = ordered[np.append(np.diff(np.log10(ordered)) > _DECADES_APART, True)]
+    return last[np.searchsorted(last, chosen)]
+
+
+def _blurred(level: float, spread: float) -> ValueError:
+    return ValueError(
+        f"float32 cannot hold rewards of about {level:.3g} that differ by only {spread:.3g}:"
+        f" subtract what they have in common, or {ADVICE}"
+    )
 
 
 def _range(
@@ -58,6 +79,5 @@ def _range(
     where: Bool[np.ndarray, "S A B"],
     axis: tuple[int, ...] | None,
 ) -> np.ndarray:
-    return table.max(axis, where=where, initial=-np.inf) - table.min(
-        axis, where=where, initial=np.inf
-    )
+    highest = table.max(axis, where=where, initial=-np.inf)
+    return highest - table.min(axis, where=where, initial=np.inf)

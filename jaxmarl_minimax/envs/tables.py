@@ -48,6 +48,10 @@ def checked_tables(given: dict[str, Any], discount: ArrayLike) -> dict[str, Arra
     check_finite("reward", tables["reward"])
     if jnp.result_type(float) == np.float32 and not checks.is_traced(tables):
         _check_float32(tables, discount)
+        # What is possible stays so: at discount 1, the rarest way out is taken in the end.
+        rarest = np.finfo(np.float32).tiny
+        if (lost := (tables["prob"] > 0) & (tables["prob"] < rarest)).any():
+            tables["prob"] = np.where(lost, rarest, tables["prob"])
     return {name: jnp.asarray(tables[name], dtype) for name, (_, dtype) in LAYOUT.items()}
 
 
@@ -109,8 +113,10 @@ def _check_transitions(tables: dict[str, Any]) -> None:
 def _check_float32(tables: dict[str, Any], discount: Any) -> None:
     legal, reward, prob = _legal(tables), tables["reward"], tables["prob"]
     if reward.dtype != np.float32:
-        precision.check_rewards(reward, prob, legal)
+        precision.check_rewards(reward, prob, legal, tables["initial"])
     if checks.is_traced(discount) or not 0.9999 < np.asarray(discount) < 1:
         return
-    if (legal[..., None] & (prob > 0) & (tables["terminal"] == 0) & (reward != 0)).any():
+    # The horizon matters where rewards come as play goes on, or where something is rare.
+    lasting = ((tables["terminal"] == 0) & (reward != 0)) | (prob < 1e-3)
+    if (legal[..., None] & (prob > 0) & lasting).any():
         precision.check_discount(float(discount))

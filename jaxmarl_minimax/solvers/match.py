@@ -84,7 +84,8 @@ def match(
     # So far the last reward has decided each game, which is right only if it is the only one.
     figures["exact"], winner = jnp.ones_like(solved), functools.partial(_winner, episodes, seed)
     unsolved, running = jnp.zeros_like(solved), _scores_along_the_way(game)
-    return Score(**fallback.unless_solved(figures, unsolved, running, winner, (game,), row, col))
+    items = row, col, figures["length"][..., None, None]
+    return Score(**fallback.unless_solved(figures, unsolved, running, winner, (game,), *items))
 
 
 def _rewards(game: Game) -> dict[str, Array]:
@@ -131,12 +132,12 @@ def _solved_directly(game: Game, row: np.ndarray, col: np.ndarray) -> fallback.H
 
 
 def _winner(
-    episodes: int, seed: int, game: Game, row: np.ndarray, col: np.ndarray
+    episodes: int, seed: int, game: Game, row: np.ndarray, col: np.ndarray, length: np.ndarray
 ) -> fallback.HostAnswer:
     from jaxmarl_minimax.solvers.direct.winner import chances
 
     joint = row.astype(float)[:, :, None] * col[:, None, :]
     try:
-        return chances(game, joint, episodes, seed)._asdict()
+        return chances(game, joint, length.item(), episodes, seed)._asdict()
     except MemoryError:  # the last reward's winner must not stand in
         return {"win": np.nan, "loss": np.nan}

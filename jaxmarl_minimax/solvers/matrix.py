@@ -39,13 +39,9 @@ def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
         >>> solution.value.item(), solution.row.tolist()
         (1.75, [0.25, 0.75])
     """
-    matrix = payoff if isinstance(payoff, Array) else checks.real_array("payoff", payoff)
+    matrix = payoff if isinstance(payoff, Array) else _from_host(payoff)
     if matrix.ndim < 2 or 0 in matrix.shape[-2:]:
         raise ValueError(f"payoff must have shape [..., m, n] with m, n >= 1, not {matrix.shape}")
-    # XLA reads subnormal numbers as 0, so NumPy's tiniest float32 games go by way of float64.
-    if matrix.dtype == np.float32 and not isinstance(matrix, Array):
-        tiny = abs(matrix.flat[:1024]).max(initial=0) < 1e-30
-        matrix = matrix.astype(float) if tiny and matrix.any() else matrix
     if matrix.dtype == np.float32:
         return _solve_batch(matrix, np.dtype(np.float32))
     if not jnp.issubdtype(matrix.dtype, jnp.floating):
@@ -57,6 +53,17 @@ def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
     with jax.ensure_compile_time_eval(), jax.enable_x64(True):
         solution, wide_value, held = _solve_and_narrow(matrix)
     return solution if held else dataclasses.replace(solution, value=np.asarray(wide_value)[()])
+
+
+def _from_host(payoff: ArrayLike | Sequence[Any]) -> Real[Array | np.ndarray, "..."]:
+    """In a type that XLA reads as it is: not long doubles, another byte order or subnormals."""
+    matrix = checks.real_array("payoff", payoff)
+    if checks.is_traced(matrix):
+        return matrix
+    tiny = matrix.dtype == np.float32 and abs(matrix.flat[:1024]).max(initial=0) < 1e-30
+    if matrix.dtype.itemsize > 8 or (tiny and matrix.any()):
+        return matrix.astype(float)
+    return matrix if matrix.dtype.isnative else matrix.astype(matrix.dtype.newbyteorder("="))
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -79,15 +86,19 @@ def _solve_and_narrow(
     wide = _solve_any_type(payoff, np.dtype(np.float32))
     solution = jax.tree.map(jnp.float32, wide)
     error = jnp.abs(solution.value - wide.value)
-    games = payoff.reshape(-1, math.prod(payoff.shape[-2:]))
-    few = slice(None, None, len(games) // 16 + 1)  # enough to show the scale of a batch
-    spread = jnp.abs(games[few].astype(float) - wide.value.reshape(-1, 1)[few])
-    error, spread = (jnp.where(jnp.isnan(x), 0, x).max(initial=0) for x in (error, spread))
-    return (
-        solution,
-        wide.value,
-        (error <= checks.MOST_ROUNDING * spread) | ((spread == 0) & (error < np.inf)),
+    count, axes = wide.value.size, wide.value.ndim
+    games, value, row, col = (
+        x.reshape(count, *x.shape[axes:])[:: count // 16 + 1]  # enough to show a batch's scale
+        for x in (payoff, wide.value, wide.row, wide.col)
     )
+    distance = jnp.abs(games.astype(float) - value[:, None, None])
+    played = jnp.where((row[:, :, None] > 0) & (col[:, None, :] > 0), distance, 0)
+    error, distance, played = (
+        jnp.where(jnp.isnan(x), 0, x).max(initial=0) for x in (error, distance, played)
+    )
+    spread = jnp.where(played > 0, played, distance)
+    held = jnp.where(spread > 0, error <= checks.MOST_ROUNDING * spread, error < np.inf)
+    return solution, wide.value, held
 
 
 def solve_one(payoff: Real[Array, "m n"], dtype: DTypeLike | None = None) -> MatrixSolution:

@@ -133,7 +133,7 @@ def _respond(
     dtype, value = game.reward.dtype, bellman.start_value(game, point.values)
     value -= jnp.where(search.bound, jnp.abs(value) * jnp.finfo(dtype).eps, 0)  # rounded down
     return Response(
-        value=(sign * value).astype(dtype),
+        value=jnp.where(value == 0, 0, sign * value).astype(dtype),
         values=(sign * point.values).astype(dtype),
         policy=jnp.where(point.converged, jax.nn.one_hot(choice, actions, dtype=dtype), jnp.nan),
         converged=point.converged,

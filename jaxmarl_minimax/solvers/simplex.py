@@ -25,6 +25,7 @@ from jaxmarl_minimax.solvers.tableau import Tableau, greatest
 _NOISE, _ACCEPTED_GAP = np.transpose(
     [*[(0, EXACT_GAP)] * 4, (1e-13, EXACT_GAP), (1e-11, 1e-10), (1e-9, 1e-8), *[(1e-7, 5e-7)] * 5]
 )
+_UNIT = 16  # so that no difference overflows, and no reciprocal of one underflows
 _OUTLIER = 2.0**10  # times larger than the payoffs that matter
 _DETERRENT = 2.0**26  # a penalty of this relative size is as good as any larger one
 _NEGLIGIBLE = 2.0**-18  # the most probability that can go to an action with such a penalty
@@ -45,14 +46,14 @@ def solve_by_simplex(payoff: Real[Array, "m n"], dtype: DTypeLike) -> MatrixSolu
         saddle_point,
         lambda: _solve_at_every_scale(game, dtype),
     )
-    value, gap = 2 * (game.minmax + found.value), 2 * found.gap
+    value, gap = _UNIT * (game.minmax + found.value), _UNIT * found.gap
     return MatrixSolution(value, found.row, found.col, gap)
 
 
 class _Centred(NamedTuple):
     """Payoffs less the pure minmax, which no penalty moves. None exceeds `spread`.
 
-    All are halved, so that a difference cannot overflow.
+    All are in `_UNIT`s.
     """
 
     payoff: Float[Array, "m n"]
@@ -63,8 +64,8 @@ class _Centred(NamedTuple):
     @classmethod
     def of(cls, payoff: Real[Array, "m n"]) -> "_Centred":
         ceilings = payoff.max(0)
-        column, minmax = _first(ceilings == ceilings.min()), jnp.float64(ceilings.min()) / 2
-        centred = jnp.float64(payoff) / 2 - minmax
+        column, minmax = _first(ceilings == ceilings.min()), jnp.float64(ceilings.min()) / _UNIT
+        centred = jnp.float64(payoff) / _UNIT - minmax
         return cls(centred, minmax, column, greatest(jnp.abs(centred)))
 
 

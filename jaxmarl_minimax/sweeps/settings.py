@@ -63,7 +63,7 @@ def spell(value: Any) -> str:
 def _options(record: Any) -> dict[str, Any]:
     """What a catalogue game was built from."""
     recipe = recipe_of(record)
-    return {} if recipe is None else recipe.options
+    return {} if recipe is None else {"horizon": None} | recipe.options
 
 
 def _paths(record: Any) -> Iterator[str]:

@@ -17,6 +17,8 @@ CENTS = np.array([[4, 1], [1, 2]]) / 100
         -1e5 + CENTS,
         [*(1e9 + CENTS), [0, 0]],
         10**9 + np.eye(2, dtype=int),
+        [*(1e9 + CENTS), [-1e20, 1e9]],
+        10**15 + np.array([[3, -1], [-2, 4]]),
         CENTS * 1e-50,
         CENTS * 1e50,
     ],
@@ -34,6 +36,8 @@ def test_what_float32_cannot_hold_is_refused_and_64_bit_mode_solves_it(payoff):
     [
         1000 + 100 * CENTS + 0.1,
         [[0.1 + 0.2, 0.3]],
+        [[100.01, 100.02], [100.03, 100.0]],
+        [[1, -1], [-1, 1], [-(10**20)] * 2],
         [*CENTS, CENTS[0] - 1e9],
         [[1e-60, 0.1], [0.1, 1e-200]],
         np.exp(-(np.arange(25.0).reshape(5, 5) ** 2)) - 1,
@@ -42,6 +46,23 @@ def test_what_float32_cannot_hold_is_refused_and_64_bit_mode_solves_it(payoff):
 def test_harmless_rounding_is_not_refused(payoff):
     value = jm.solve_game(jm.MarkovGame.from_matrix(payoff)).value
     assert value == pytest.approx(jm.solve_matrix(payoff).value.item(), rel=1e-6)
+
+
+def test_a_blurred_start_is_refused_but_not_a_trap_or_a_fair_lottery():
+    reward = np.array([CENTS, CENTS - 1e9, CENTS])
+    transition = np.broadcast_to(np.eye(3)[:, None, None], (3, 2, 2, 3))
+    assert jm.solve_game(jm.MarkovGame.from_dense(reward, transition)).value == pytest.approx(0.175)
+    with pytest.raises(ValueError, match="64-bit mode"):
+        jm.MarkovGame.from_dense(reward, transition, initial=1)
+    bets = [(0.5, 0.1, None), (0.5, -0.1, None)], [(0.25, 0.3, None), (0.75, -0.1, None)]
+    game = jm.MarkovGame.from_rules(0, lambda _, a, b: bets[a != b], "HT", "HT")
+    assert jm.solve_game(game).value == pytest.approx(0, abs=1e-8)
+
+
+def test_a_grid_can_vary_the_horizon():
+    experiment, grid = jm.Experiment(jm.make("big-match")), {"env.horizon": [1, 3]}
+    result = jm.sweep(experiment, 1, 10, grid=grid, points=1, progress=False)
+    assert result.policy(0, {"env.horizon": 3}).shape == (9, 2)
 
 
 def test_a_discount_that_float32_would_change_is_refused():

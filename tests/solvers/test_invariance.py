@@ -33,6 +33,17 @@ def test_payoffs_that_float32_cannot_hold_are_solved_as_given(shape, offset, uni
         np.testing.assert_allclose((solution.value - offset) / unit, exact, atol=1e-4)
 
 
+def test_a_dominated_row_does_not_cost_the_value_its_cents():
+    payoff = [[1e9 + 0.03, 1e9 - 0.01], [1e9 - 0.02, 1e9 + 0.04], [0, 0]]
+    assert jm.solve_matrix(payoff).value - 1e9 == pytest.approx(0.01, abs=1e-6)
+
+
+def test_the_largest_floats_do_not_overflow():
+    assert jm.solve_matrix(1.7e308 * (2 * np.eye(3) - 1)).value.item() == pytest.approx(
+        -1.7e308 / 3
+    )
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("penalties", [(1e6, 1e6), (1e9, 1e20), (1e20, 1e20), (1e37, 1e3)], ids=str)
 def test_dominated_actions_cost_a_matrix_no_accuracy(penalties, dtype):

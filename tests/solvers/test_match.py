@@ -78,6 +78,8 @@ def test_the_winner_of_goofspiel_has_the_most_points():
         ([1 / 3, 1 / 3, 1 / 3, -1], 1, 0, 0),
         ([np.pi, np.e, -np.pi, -np.e], 1, 0, 0),
         ([1e9, -1, -1e9], 1, 0, 1),
+        ([37.7, 13.68, 16.77, 11.48, -79.63], 1, 0, 0),
+        ([5e6, -4999999], 1, 1, 0),
     ],
 )
 def test_the_undiscounted_total_decides(prizes, discount, win, loss):

@@ -64,6 +64,8 @@ def test_every_pattern_of_ties_and_saddles_at_2x2():
         ([[3, 5], [1, 9]], 3, [1, 0]),
         ([[0, -1, 1], [1, 0, -1], [-1, 1, 0]], 0, [1 / 3] * 3),
         (np.diag([1, 2, 4]), 4 / 7, [4 / 7, 2 / 7, 1 / 7]),
+        (np.eye(3, dtype=np.longdouble), 1 / 3, [1 / 3] * 3),
+        (np.eye(3, dtype=">f4"), 1 / 3, [1 / 3] * 3),
         (np.eye(3, dtype=bool), 1 / 3, [1 / 3] * 3),
         (jnp.eye(3, dtype=jnp.bfloat16), 1 / 3, [1 / 3] * 3),
         (np.array([[127, -128], [-128, 127]], np.int8), -0.5, [0.5, 0.5]),

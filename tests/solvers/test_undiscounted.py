@@ -4,7 +4,7 @@ import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.solvers.direct import elimination
-from scripts.hard_games import slippery_pursuit, stalling_game, with_forbidden_actions
+from scripts.hard_games import slippery_pursuit, stalling_game, with_forbidden_actions, with_lottery
 from scripts.oracles import worst_case, worst_case_in_fractions
 
 GAMES = {
@@ -63,7 +63,10 @@ def test_slow_policies_are_scored_as_in_exact_arithmetic(running):
         weights[weights.sum(1) == 0] = 1
         policy = np.float32(weights / weights.sum(1, keepdims=True))
         exact = worst_case_in_fractions(game, policy)[0]
-        assert jm.best_response(game, policy).value == pytest.approx(exact, rel=1e-5, abs=1e-6)
+        value = jm.best_response(game, policy).value
+        # A loop whose drift is within float32's rounding has no value.
+        unknown = np.isinf(exact) and np.isnan(value)
+        assert unknown or value == pytest.approx(exact, rel=1e-5, abs=1e-6)
 
 
 @pytest.mark.parametrize(("leak", "value"), [(1e-3, 1), (1e-12, 1), (1e-30, 1), (0, 0)])
@@ -89,6 +92,28 @@ def test_an_endless_state_spoils_only_the_starts_that_cannot_avoid_it():
     trapped = jm.solve_game(game.replace(initial=1))
     assert not trapped.converged
     assert trapped.lower == trapped.upper == np.inf
+
+
+@pytest.mark.parametrize("penalty", [None, 1e30])
+@pytest.mark.parametrize("chance", [1e-9, 1e-20])
+def test_a_remote_prize_is_worth_its_expectation(chance, penalty):
+    game = jm.make("oshi-zumo", coins=4)
+    lottery = with_lottery(game, chance)
+    solution = jm.solve_game(with_forbidden_actions(lottery, penalty) if penalty else lottery)
+    assert solution.converged
+    assert solution.gap < 1e-4
+    np.testing.assert_allclose(solution.values[:-4], jm.solve_game(game).values, atol=1e-4)
+
+
+def test_rounding_does_not_make_fair_play_infinite():
+    bet = from_rules(lambda *_: [(0.1, 9, 0), (0.9, -1, 0)], 1, 1)
+    payoff = [[0, -1, 2], [1, 0, -3], [-2, 3, 0]]
+    for game in (bet, jm.MarkovGame.from_matrix(payoff, repeated=True, discount=1)):
+        assert jm.solve_game(game).value == 0
+
+
+def test_a_probability_too_small_for_float32_is_still_a_way_out():
+    assert jm.solve_game(from_rules(lambda *_: [(1e-50, 1, None), (1, 0, 0)], 1, 1)).value == 1
 
 
 def test_a_total_that_swings_for_ever_has_no_value():

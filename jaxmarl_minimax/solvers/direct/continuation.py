@@ -34,7 +34,7 @@ _solve_stages = jax.jit(solve_each_legal)
 
 
 class Discounted(NamedTuple):
-    """The solution at one discount, after `steps` of Newton's method."""
+    """The solution at one discount, after `steps` of Newton's method in all."""
 
     values: Values
     policies: tuple[Policy, Policy]
@@ -68,56 +68,93 @@ class Guarantee:
         return policy, reply._replace(values=values)
 
 
+class Proof(NamedTuple):
+    """Both sides' best policies, and for each state what is at stake and how wide a gap may be."""
+
+    row: Guarantee
+    col: Guarantee
+    stakes: Values
+    allowed: Values
+    last: Discounted
+
+
 def solve_by_continuation(game: Game, tolerance: float, iterations: int) -> HostAnswer:
     """The fields of a `GameSolution`. `iterations` are those that have been spent already."""
-    undiscounted, own_loss = Process.of(game, game.reward), 1 - float(game.discount)
-    real, dtype = undiscounted.discounted_as(game), game.reward.dtype
-    legal = np.asarray(game.row_legal), np.asarray(game.col_legal)
-    row, col = Guarantee(real, *legal, dtype), Guarantee(real.mirrored(), *legal[::-1], dtype)
-    unit = abs(real.reward[real.reward != 0]).min() if real.reward.any() else 1.0
-    tolerance = max(tolerance, np.finfo(dtype).eps)
+    process = Process.of(game, game.reward)
+    tolerance = max(tolerance, process.precision)
+    # Policies get the benefit of their rounding only if none is found that needs no such help.
+    for precision in (0, process.precision):
+        row, col, stakes, allowed, last = _prove(
+            game, process._replace(precision=precision), tolerance
+        )
+        bounds = np.array([start_value(game, x) for x in (row.reply.values, -col.reply.values)])
+        if np.isfinite(bounds).all() or bounds[0] == bounds[1]:
+            break
 
-    found = Discounted(np.zeros(len(legal[0])), (row.policy, col.policy), np.inf, 0)
+    # Outwards, by more than either float64 or the game's own type can round them.
+    slack = process.precision * np.nan_to_num(abs(bounds), posinf=0)
+    rounded = bounds + (slack + 1e-13 * start_value(game, stakes)) * [-1, 1]
+    lower, upper = np.where(np.isnan(bounds), [-np.inf, np.inf], rounded).astype(game.reward.dtype)
+    answer = {"row": row.policy, "col": col.policy, "lower": lower, "upper": upper}
+    answer |= {
+        "gap": upper - lower,
+        "residual": last.residual,
+        "iterations": iterations + last.steps,
+    }
+    gaps = _gaps(row.reply, col.reply)
+    if not (np.isfinite(bounds).all() and start_value(game, gaps - allowed) <= 0):
+        return answer
+    estimate = np.minimum(np.maximum(last.values, row.reply.values), -col.reply.values)
+    values, real = np.where(gaps <= allowed, estimate, np.nan), process.discounted_as(game)
+    answer["q"] = real.reward + (real.moves @ values).reshape(real.reward.shape)
+    return answer | {"value": start_value(game, estimate), "values": values, "converged": True}
+
+
+def _prove(game: Game, undiscounted: Process, tolerance: float) -> Proof:
+    """Raise the discount until the bounds meet in every state, or no longer close in."""
+    real, own_loss = undiscounted.discounted_as(game), 1 - float(game.discount)
+    legal, dtype = (np.asarray(game.row_legal), np.asarray(game.col_legal)), game.reward.dtype
+    row, col = Guarantee(real, *legal, dtype), Guarantee(real.mirrored(), *legal[::-1], dtype)
+    unit, peak = _ordinary_reward(undiscounted, legal), np.zeros(len(game.initial))
+
+    found = Discounted(np.zeros_like(unit), (row.policy, col.policy), np.inf, 0)
     for loss in [*_LOSSES[own_loss < _LOSSES], own_loss or _LOSSES[-1] / 10]:
         earlier, found = found, _newton(undiscounted.discounted(loss), legal, found, loss, unit)
-        iterations = iterations + found.steps
+        peak = np.maximum(peak, abs(found.values))
         if loss > _FIRST_SCORED_LOSS:
             continue
         for player, side in enumerate([row, col]):
             for policy in _candidates(earlier, found, player, loss, unit):
                 side.offer(policy)
-        gaps, stakes = _gaps(row.reply, col.reply, real.largest_reward)
+        gaps, stakes = _gaps(row.reply, col.reply), _stakes(row.reply, col.reply, real)
+        # In a draw by stalling the stakes vanish with the gap, so their earlier size counts too.
+        peak = np.maximum(peak, stakes)
+        floor = np.maximum(peak, start_value(game, peak))
+        if peak.any():  # a penalty beside a remote prize may be all that `unit` has seen
+            unit = np.minimum(unit, np.maximum(floor, np.median(peak[peak > 0])))
+        allowed = max(WIDEST_GAP, tolerance) * np.maximum(stakes, floor.clip(1e-6 * unit, unit))
         if (gaps <= tolerance * np.maximum(stakes, start_value(game, stakes))).all():
             break
-        if loss <= _SLOWEST_LOSS and (gaps <= WIDEST_GAP / 4 * np.maximum(stakes, unit)).all():
+        if loss <= _SLOWEST_LOSS and (gaps <= allowed / 4).all():
             break
+    return Proof(row, col, stakes, allowed, found)
 
-    # Outwards, by more than either float64 or the game's own type can round them.
-    bounds = np.array([start_value(game, x) for x in (row.reply.values, -col.reply.values)])
-    slack = np.finfo(dtype).eps * np.nan_to_num(abs(bounds), posinf=0) + 1e-13 * start_value(
-        game, stakes
-    )
-    lower, upper = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds + slack * [-1, 1]).astype(
-        dtype
-    )
-    answer = {"row": row.policy, "col": col.policy, "lower": lower, "upper": upper}
-    answer |= {"gap": upper - lower, "residual": found.residual, "iterations": iterations}
-    allowed = max(WIDEST_GAP, tolerance) * np.maximum(stakes, unit)
-    if not (np.isfinite(bounds).all() and start_value(game, gaps - allowed) <= 0):
-        return answer
-    estimate = np.minimum(np.maximum(found.values, row.reply.values), -col.reply.values)
-    values = np.where(gaps <= allowed, estimate, np.nan)
-    q = real.reward + (real.moves @ values).reshape(real.reward.shape)
-    return answer | {
-        "value": start_value(game, estimate),
-        "values": values,
-        "q": q,
-        "converged": True,
-    }
+
+def _ordinary_reward(game: Process, legal: tuple[Legal, Legal]) -> Values:
+    """The smallest reward, times each state's best chance of reaching any."""
+    paid = game.reward.reshape(len(game.reward), -1) != 0
+    if not paid.any():
+        return np.ones(len(paid))
+    moves = game.moves.multiply(~paid.reshape(-1, 1)).tocsr()
+    ending = np.where(paid, 1, game.ending.reshape(paid.shape))
+    search = game._replace(reward=-1.0 * paid, ending=ending, moves=moves, largest_reward=1)
+    joint = (legal[0][:, :, None] & legal[1][:, None, :]).reshape(paid.shape)
+    chance = -best_reply(search, joint, (paid + 1.0 * joint).argmax(1)).values
+    return abs(game.reward[game.reward != 0]).min() * np.where(chance > 0, chance, 1)
 
 
 def _candidates(
-    earlier: Discounted, found: Discounted, player: int, loss: float, unit: float
+    earlier: Discounted, found: Discounted, player: int, loss: float, unit: Values
 ) -> Iterator[Policy]:
     """Policies to try for one side, given the solutions at `loss` and at ten times as much."""
     policy, before, sign = found.policies[player], earlier.policies[player], 1 - 2 * player
@@ -140,9 +177,9 @@ def _candidates(
 
 
 def _newton(
-    game: Process, legal: tuple[Legal, Legal], start: Discounted, loss: float, unit: float
+    game: Process, legal: tuple[Legal, Legal], start: Discounted, loss: float, unit: Values
 ) -> Discounted:
-    """The best iterate of a damped Newton's method. `unit` is the smallest reward that counts."""
+    """The best iterate of a damped Newton's method. Errors far below `unit` do not count."""
     values, best, least, stale = start.values, start, np.inf, 0
     for step in range(1, _NEWTON_STEPS + 1):
         advantage = game.advantages(values)
@@ -161,13 +198,16 @@ def _newton(
         # Full steps overshoot, so look less far ahead while the residual is large.
         damped = chain._replace(reward=stages.value).discounted(1 / (1 + 1 / (_DAMPING * error)))
         values = values + damped.totals().values
-    return best._replace(steps=step)
+    return best._replace(steps=start.steps + step)
 
 
-def _gaps(row: Reply, col: Reply, largest_reward: float) -> tuple[Values, Values]:
-    """How far apart each state's bounds are, and the rewards that are at stake there."""
-    gaps = np.where(row.values == -col.values, 0, -col.values - row.values)
+def _gaps(row: Reply, col: Reply) -> Values:
+    return np.where(row.values == -col.values, 0, -col.values - row.values)
+
+
+def _stakes(row: Reply, col: Reply, game: Process) -> Values:
+    """The rewards that play meets from each state, or 0 where a bound is infinite."""
     # Rewards that cancel over a very long game do not excuse a wide gap.
-    most = np.minimum(abs(row.values), abs(col.values)) + UNDISCOUNTED_HORIZON * largest_reward
+    most = np.minimum(abs(row.values), abs(col.values)) + UNDISCOUNTED_HORIZON * game.largest_reward
     stakes = np.minimum(np.maximum(row.sizes, col.sizes), most)
-    return gaps, np.where(np.isfinite(gaps + stakes), stakes, 0)
+    return np.where(np.isfinite(row.values + col.values), stakes, 0)

@@ -47,9 +47,9 @@ def unless_solved(
     possible: Flag,
     solve: Callable[..., HostAnswer],
     shared: tuple[Game | ArrayLike, ...],
-    *policies: Float[Array, "*#batch S actions"],
+    *matrices: Float[Array, "*#batch m n"],
 ) -> Answer:
-    """`answer`, with `solve(*shared, *policies)` from the host for each item that is not `solved`.
+    """`answer`, with `solve(*shared, *matrices)` from the host for each item that is not `solved`.
 
     An item that is too large for it stays as it was.
     """
@@ -57,17 +57,17 @@ def unless_solved(
         return answer
 
     def on_host(arguments: Any) -> HostAnswer:
-        found, needed, shared, policies = jax.tree.map(np.asarray, arguments)
+        found, needed, shared, matrices = jax.tree.map(np.asarray, arguments)
         found = {name: np.array(table) for name, table in found.items()}
         for index in map(tuple, np.argwhere(needed)):
-            items = (np.broadcast_to(x, needed.shape + x.shape[-2:])[index] for x in policies)
+            items = (np.broadcast_to(x, needed.shape + x.shape[-2:])[index] for x in matrices)
             with contextlib.suppress(MemoryError), np.errstate(over="ignore", invalid="ignore"):
                 for name, item in solve(*shared, *items).items():
                     found[name][index] = item
         return found
 
     needed = possible & ~solved
-    arguments = answer, needed, shared, policies
+    arguments = answer, needed, shared, matrices
     if not checks.is_traced(arguments):
         return jax.tree.map(jnp.asarray, on_host(arguments)) if needed.any() else answer
     return lax.cond(in_any_run(needed.any()), lambda: _callback(on_host, arguments), lambda: answer)

@@ -111,14 +111,14 @@ def _with_stop(process: Process) -> Process:
     )
     entries = process.moves.data, process.moves.indices, np.append(0, counts.cumsum())
     moves = sparse.csr_array(entries, (reward.size, len(reward)))
-    return Process(reward, ending, moves, process.largest_reward)
+    return process._replace(reward=reward, ending=ending, moves=moves)
 
 
 def _in_the_limit(totals: Totals, process: Process) -> Totals:
     """As the chance of ending vanishes. NaN where a vast total hides its rewards from float64."""
     (values, sizes), reward = totals, process.largest_reward
     endless = sizes > reward * _VANISHING**-0.6
-    lost = (sizes > 1e12 * reward) & (abs(values) < 1e-12 * sizes)
+    lost = (sizes > 1e12 * reward) & (abs(values) < (process.precision + 1e-12) * sizes)
     lost |= (sizes > 1e17 * reward) & ~endless & (process.reward.shape[1] > 1)
     values = np.where(endless, np.copysign(np.inf, values), values)
     return Totals(np.where(lost, np.nan, values), np.where(endless, np.inf, sizes))

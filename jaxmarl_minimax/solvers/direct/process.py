@@ -25,6 +25,7 @@ class Process(NamedTuple):
     ending: Float[np.ndarray, "S *actions"]
     moves: sparse.csr_array
     largest_reward: float  # of any one outcome, however unlikely
+    precision: float  # of the tables and policies that it is made from
 
     @classmethod
     def of(cls, game: Game, reward: Shaped[Array, "S A B K"]) -> "Process":
@@ -38,7 +39,8 @@ class Process(NamedTuple):
         ending = (prob * terminal).sum(-1) + ~prob.any(-1)
         paid = np.asarray(reward, float)
         largest = float(abs(paid).max(where=prob > 0, initial=0))
-        return cls(_sum(prob * paid, -1), ending, moves, largest)
+        precision = float(np.finfo(game.reward.dtype).eps)
+        return cls(_sum(prob * paid, -1, ending, precision), ending, moves, largest, precision)
 
     def discounted(self, loss: float) -> "Process":
         """With a discount of 1 - `loss`, which may be too close to 1 for float64."""
@@ -52,7 +54,7 @@ class Process(NamedTuple):
         """Of a game: the column player takes the rows, and maximises."""
         rows = np.arange(self.reward.size).reshape(self.reward.shape).swapaxes(1, 2).ravel()
         reward, ending = -self.reward.swapaxes(1, 2), self.ending.swapaxes(1, 2)
-        return Process(reward, ending, self.moves[rows], self.largest_reward)
+        return self._replace(reward=reward, ending=ending, moves=self.moves[rows])
 
     def played(self, policy: Float[np.ndarray, "S A"]) -> "Process":
         """What is left once the first axis of actions follows `policy`."""
@@ -65,15 +67,14 @@ class Process(NamedTuple):
             (weights.flat[old], (new, old)), (shape[0] * others, weights.size)
         )
         ending = (weights * self.ending).sum(1)
-        return Process(
-            _sum(weights * self.reward, 1), ending, mixing @ self.moves, self.largest_reward
-        )
+        reward = _sum(weights * self.reward, 1, ending, self.precision)
+        return self._replace(reward=reward, ending=ending, moves=mixing @ self.moves)
 
     def chosen(self, choice: Int[np.ndarray, "S"]) -> "Process":
         """Of a decision process: the chain that takes one action in each state."""
         rows = np.arange(len(choice)) * self.reward.shape[1] + choice
         reward, ending = self.reward.flat[rows], self.ending.flat[rows]
-        return Process(reward, ending, self.moves[rows], self.largest_reward)
+        return self._replace(reward=reward, ending=ending, moves=self.moves[rows])
 
     def totals(self) -> Totals:
         """Of a chain that can end from every state."""
@@ -128,7 +129,7 @@ def start_value(game: Game, values: Float[np.ndarray, "S"]) -> float:
     return np.average(values[initial > 0], weights=initial[initial > 0])
 
 
-def _sum(terms: np.ndarray, axis: int) -> np.ndarray:
-    """Exactly 0 where the terms cancel: play without end would make rounding's trace infinite."""
-    total = terms.sum(axis)
-    return np.where(abs(total) > ROUNDING / 10 * abs(terms).sum(axis), total, 0)
+def _sum(terms: np.ndarray, axis: int, ending: np.ndarray, precision: float) -> np.ndarray:
+    """Exactly 0 where the terms cancel but for rounding, which endless play would make infinite."""
+    total, rounding = terms.sum(axis), np.where(ending > 0, 0, precision) + ROUNDING / 10
+    return np.where(abs(total) > rounding * abs(terms).sum(axis), total, 0)

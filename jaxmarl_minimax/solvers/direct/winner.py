@@ -34,16 +34,23 @@ class _Moves(NamedTuple):
     reward: Float[np.ndarray, "N"]
 
 
-def chances(game: Game, joint: Float[np.ndarray, "S A B"], episodes: int, seed: int) -> Chances:
-    """Exact if the running total takes few enough values, and otherwise from sampled episodes."""
+def chances(
+    game: Game, joint: Float[np.ndarray, "S A B"], length: float, episodes: int, seed: int
+) -> Chances:
+    """Exact if the running total takes few enough values, and otherwise from sampled episodes.
+
+    `length` is a game's expected number of steps, which rules out what would take too long.
+    """
     if not np.isfinite(joint).all():
         return Chances(np.nan, np.nan, True)
     moves, initial = _deciding_moves(game, joint), np.asarray(game.initial, float)
-    initial, negligible = (
-        initial / initial.sum(),
-        1e-9 if game.reward.dtype == np.float32 else 1e-12,
-    )
-    return _enumerated(moves, initial, negligible) or _sampled(moves, initial, episodes, seed)
+    initial, length = initial / initial.sum(), length if np.isfinite(length) else 0
+    negligible = 1e-9 if game.reward.dtype == np.float32 else 1e-12
+    if length < _MOST_STEPS / 4 and (exact := _enumerated(moves, initial, negligible)):
+        return exact
+    if length * episodes > _MOST_SAMPLED_MOVES:
+        return Chances(np.nan, np.nan, False)
+    return _sampled(moves, initial, episodes, seed)
 
 
 def _deciding_moves(game: Game, joint: Float[np.ndarray, "S A B"]) -> _Moves:
@@ -61,18 +68,22 @@ def _deciding_moves(game: Game, joint: Float[np.ndarray, "S A B"]) -> _Moves:
 
 def _in_common_units(reward: Float[np.ndarray, "N"]) -> Float[np.ndarray, "N"]:
     """As whole numbers where they are so but for rounding, so that 0.1 + 0.2 - 0.3 is a draw."""
-    if not reward.any():
-        return reward.astype(float)
-    ratio = reward.astype(float) / abs(reward[reward != 0]).min()
+    wide = reward.astype(float)
+    sizes = np.unique(abs(wide[wide != 0]))
+    if (sizes * 8 % 1 == 0).all():
+        return wide
+    sizes, eps = sizes[:: len(sizes) // 1000 + 1], np.finfo(reward.dtype).eps
+    # With too many digits, any number would pass for a decimal.
+    decimals = [10.0**k for k in range(1, 16) if (sizes[sizes % 1 > 0] * 10.0**k * eps < 0.1).all()]
+    scales = np.concatenate([decimals, _DENOMINATORS / sizes[0]])
 
     def whole(x: np.ndarray) -> Bool[np.ndarray, "..."]:
-        return abs(x - x.round()) <= 2 * np.finfo(reward.dtype).eps * abs(x)
+        return abs(x - x.round()) <= 2 * eps * abs(x)
 
-    fits = whole(_DENOMINATORS[:, None] * np.unique(abs(ratio))[:100]).all(1)
-    if not fits.any():
-        return reward.astype(float)
-    ratio *= _DENOMINATORS[fits.argmax()]
-    return np.where(whole(ratio), ratio.round(), ratio)
+    if not (fits := whole(scales[:, None] * sizes).all(1)).any():
+        return wide
+    scaled = wide * scales[fits.argmax()]
+    return np.where(whole(scaled), scaled.round(), scaled)
 
 
 def _enumerated(
