@@ -34,9 +34,13 @@ _solve_stages = jax.jit(solve_each_legal)
 
 
 class Discounted(NamedTuple):
-    """The solution at one discount, after `steps` of Newton's method in all."""
+    """The solution at one discount, after `steps` of Newton's method in all.
+
+    `sizes` are those of the payoffs at stake in each state's stage game.
+    """
 
     values: Values
+    sizes: Values
     policies: tuple[Policy, Policy]
     residual: float
     steps: int
@@ -117,10 +121,10 @@ def _prove(game: Game, undiscounted: Process, tolerance: float) -> Proof:
     row, col = Guarantee(real, *legal, dtype), Guarantee(real.mirrored(), *legal[::-1], dtype)
     unit, peak = _ordinary_reward(undiscounted, legal), np.zeros(len(game.initial))
 
-    found = Discounted(np.zeros_like(unit), (row.policy, col.policy), np.inf, 0)
+    found = Discounted(peak, peak, (row.policy, col.policy), np.inf, 0)
     for loss in [*_LOSSES[own_loss < _LOSSES], own_loss or _LOSSES[-1] / 10]:
         earlier, found = found, _newton(undiscounted.discounted(loss), legal, found, loss, unit)
-        peak = np.maximum(peak, abs(found.values))
+        peak = np.maximum(peak, found.sizes)
         if loss > _FIRST_SCORED_LOSS:
             continue
         for player, side in enumerate([row, col]):
@@ -189,7 +193,11 @@ def _newton(
         sizes = np.maximum(abs(chain.reward) + chain.moves @ abs(values) + abs(values), unit)
         error, stale = (abs(stages.value) / sizes).max(), stale + 1
         if error < least:
-            best = Discounted(values, (stages.row, stages.col), abs(stages.value).max(), step)
+            policies = stages.row, stages.col
+            played = abs(values) + np.maximum(
+                _met(stages.row, advantage), _met(stages.col, advantage.swapaxes(1, 2))
+            )
+            best = Discounted(values, played, policies, abs(stages.value).max(), step)
             least, stale = error, 0
         if not error > max(loss**2 / 100, 1e-15) or (
             least < 1e-8 and stale >= (4 if least < 1e-11 else 10)
@@ -199,6 +207,12 @@ def _newton(
         damped = chain._replace(reward=stages.value).discounted(1 / (1 + 1 / (_DAMPING * error)))
         values = values + damped.totals().values
     return best._replace(steps=start.steps + step)
+
+
+def _met(policy: Policy, advantage: Float[np.ndarray, "S actions replies"]) -> Values:
+    """The size of the payoffs that `policy` meets against a reply that ties for the best."""
+    mean, size = ((policy[:, :, None] * x).sum(1) for x in (advantage, abs(advantage)))
+    return size.max(1, where=abs(mean) <= 1e-3 * size, initial=0)
 
 
 def _gaps(row: Reply, col: Reply) -> Values:

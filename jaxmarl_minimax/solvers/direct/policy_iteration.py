@@ -56,9 +56,13 @@ def _improved(
         totals = process.chosen(choice).totals()
         tried[choice.tobytes()] = totals.values
         following = _better_choice(process, legal, choice, totals)
-        # Rounding can lead back to an earlier choice. That is harmless if it was worth the same.
+        if (following == choice).all():
+            return totals, choice
+        # Rounding can lead back to an earlier choice. That is harmless if it was worth the same,
+        # unless the search has yet to find a loop that gains without end.
         if (earlier := tried.get(following.tobytes())) is not None:
-            if (abs(earlier - totals.values) <= 1e-10 * totals.sizes).all():
+            gains = (legal & (process.ending <= _VANISHING) & (process.reward < 0)).any()
+            if not gains and (abs(earlier - totals.values) <= 1e-10 * totals.sizes).all():
                 return totals, choice
             break
         choice = following
