@@ -94,7 +94,7 @@ def _solve_at_every_scale(game: _Centred, dtype: DTypeLike) -> MatrixSolution:
 
         def judge() -> _Descent:
             kept = _better(best, _unclipped(found, centred, reach))
-            width = -centred.min(1).max()
+            width = -centred.T.min(0).max()
             smaller = greatest(jnp.where(jnp.abs(centred) < level / _OUTLIER, jnp.abs(centred), 0))
             deterrent = (reach == level) & (level * _DETERRENT < spread)
             lower = jnp.where(level > width * _OUTLIER, 2 * jnp.maximum(smaller, width), 0)
@@ -119,9 +119,9 @@ def _unclipped(
         kept = jnp.where(dropped, 0, jnp.float64(strategy))
         return jnp.where(dropped.any(), (kept / kept.sum()).astype(strategy.dtype), strategy)
 
-    row, col = deterred(found.row, -centred.min(1)), deterred(found.col, centred.max(0))
+    row, col = deterred(found.row, -centred.T.min(0)), deterred(found.col, centred.max(0))
     row, col = lax.optimization_barrier((row, col))
-    lower, upper = value_bounds(centred, jnp.float64(row), jnp.float64(col))
+    lower, upper = _guarantee(row, centred), -_guarantee(col, -centred.T)
     value = jnp.minimum(jnp.maximum(found.value, lower), upper)
     return MatrixSolution(value, row, col, jnp.abs(upper - lower))
 
@@ -131,10 +131,16 @@ def _accurate(
 ) -> Bool[Array, ""]:
     """Whether a tiny relative change to each payoff would close the gap."""
     slack = (EXACT_GAP + rounding_gap(found.row.dtype)) * jnp.abs(centred)
-    row, col = jnp.float64(found.row), jnp.float64(found.col)
-    lower, _ = value_bounds(centred + slack, row, col)
-    _, upper = value_bounds(centred - slack, row, col)
+    lower, upper = (
+        _guarantee(found.row, centred + slack),
+        -_guarantee(found.col, (slack - centred).T),
+    )
     return upper - lower <= rounding_gap(jnp.float64) * offset
+
+
+def _guarantee(strategy: Float[Array, "m"], payoff: Float[Array, "m n"]) -> Scalar:
+    """Sums down columns are far less code than sums along rows, which matters in a rare branch."""
+    return (jnp.float64(strategy)[:, None] * payoff).sum(0).min()
 
 
 def _solve_unit(

@@ -95,9 +95,11 @@ def _levels(confidence: float, seeds: int) -> Float[np.ndarray, "2"]:
     The plain percentile interval is too narrow for few seeds, as a normal interval is beside
     Student's. The expanded percentile interval moves its quantiles out by that ratio.
     """
+    if seeds == 1:
+        return np.full(2, np.nan)
     import scipy.special  # which commands that report no interval need not wait for
 
-    freedom = max(seeds - 1, 1)
+    freedom = seeds - 1
     reach = np.sqrt(seeds / freedom) * scipy.special.stdtrit(freedom, (1 + confidence) / 2)
     return scipy.special.ndtr([-reach, reach])
 
