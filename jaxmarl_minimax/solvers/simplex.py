@@ -34,7 +34,7 @@ _NEGLIGIBLE = 2.0**-18  # the most probability that can go to an action with suc
 def solve_by_simplex(payoff: Real[Array, "m n"], dtype: DTypeLike) -> MatrixSolution:
     """Solve one game, for strategies in `dtype`. Needs the 64-bit types of a kernel."""
     game = _Centred.of(payoff)
-    safe = (game.payoff >= 0).all(1)
+    safe = (payoff >= payoff.max(0).min()).all(1)
 
     def saddle_point() -> MatrixSolution:
         row = indices(len(safe)) == _first(safe)
