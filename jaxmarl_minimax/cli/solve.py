@@ -110,7 +110,7 @@ def _summary(name: str, game: "MarkovGame", answer: dict[str, Any]) -> dict[str,
         table["value there"] = f"{answer['values'][start]:z.10f}"
     if others := [i for i, value in enumerate(answer["values"]) if not math.isfinite(value)]:
         first = names.states[others[0]] if names else others[0]
-        table["no finite value"] = f"in state {first}" + (
+        table["infinite or unproven"] = f"in state {first}" + (
             f" and {len(others) - 1:,} more" if others[1:] else ""
         )
     table["row policy"] = format_probabilities(answer["row"][start], names.row if names else None)

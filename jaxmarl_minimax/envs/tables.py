@@ -47,7 +47,9 @@ def checked_tables(given: dict[str, Any], discount: ArrayLike) -> dict[str, Arra
         _check_transitions(tables)
     check_finite("reward", tables["reward"])
     if jnp.result_type(float) == np.float32 and not checks.is_traced(tables):
-        _check_float32(tables, discount)
+        # A stored float32 game has its discount as text, which only seems to be finer.
+        stored = isinstance(given["reward"], np.ndarray) and reward.dtype == np.float32
+        _check_float32(tables, discount, stored)
         # What is possible stays so: at discount 1, the rarest way out is taken in the end.
         rarest = np.finfo(np.float32).tiny
         if (lost := (tables["prob"] > 0) & (tables["prob"] < rarest)).any():
@@ -110,11 +112,13 @@ def _check_transitions(tables: dict[str, Any]) -> None:
     checks.check_each("successor", successor, valid, f"states run from 0 to {states - 1}")
 
 
-def _check_float32(tables: dict[str, Any], discount: Any) -> None:
+def _check_float32(tables: dict[str, Any], discount: Any, stored: bool) -> None:
     legal, reward, prob = _legal(tables), tables["reward"], tables["prob"]
     if reward.dtype != np.float32:
         precision.check_rewards(reward, prob, legal, tables["initial"])
     if checks.is_traced(discount) or not 0.9999 < np.asarray(discount) < 1:
+        return
+    if stored and float(str(np.float32(discount))) == discount:
         return
     # The horizon matters where rewards come as play goes on, or where something is rare.
     lasting = ((tables["terminal"] == 0) & (reward != 0)) | (prob < 1e-3)

@@ -65,6 +65,12 @@ def test_a_grid_can_vary_the_horizon():
     assert result.policy(0, {"env.horizon": 3}).shape == (9, 2)
 
 
+def test_a_stored_float32_game_opens_whatever_its_discount(tmp_path):
+    game = jm.make("big-match", discount=np.float32(1 - 1e-7))
+    jm.save_game(game, tmp_path / "game.npz")
+    assert jm.make(tmp_path / "game.npz").discount == game.discount
+
+
 def test_a_discount_that_float32_would_change_is_refused():
     with pytest.raises(ValueError, match=r"discount .* 64-bit mode"):
         jm.make("big-match", discount=1 - 1e-9)
