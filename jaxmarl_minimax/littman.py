@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import xarray
 from jax import Array
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import Float, Int
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.experiment import Experiment
@@ -59,9 +59,12 @@ def reproduce(seeds: int, *, progress: bool = True) -> xarray.Dataset:
 
 
 def _figures(
-    game: MarkovGame, rows: Float[ArrayLike, "N S A"], cols: Float[ArrayLike, "#N S B"]
+    game: MarkovGame,
+    rows: Float[Array | np.ndarray, "N S A"],
+    cols: Float[Array | np.ndarray, "#N S B"],
 ) -> Float[np.ndarray, "2 N"]:
     """The percentage won and the games decided, which are NaN where either policy is."""
+    rows, cols = np.asarray(rows), np.asarray(cols)
     finite = np.isfinite(rows).all((1, 2)) & np.isfinite(cols).all((1, 2))
     # `match` would refuse every policy because of one, so uniform play stands in for it.
     rows, cols = (
