@@ -97,7 +97,7 @@ def _solve_and_narrow(
         jnp.where(jnp.isnan(x), 0, x).max(initial=0) for x in (error, distance, played)
     )
     spread = jnp.where(played > 0, played, distance)
-    held = jnp.where(spread > 0, error <= checks.MOST_ROUNDING * spread, error < np.inf)
+    held = (error < np.inf) & ((spread == 0) | (error <= checks.MOST_ROUNDING * spread))
     return solution, wide.value, held
 
 

@@ -75,6 +75,7 @@ def test_every_backend_trains_alike(backend):
         runs.stream[0],
         experiment.loop,
         context.simulator,
+        np.float32(1),
         Clock(np.int32(0), np.int32(300)),
         np.int32(300),
     )
