@@ -5,96 +5,96 @@ from typing import TYPE_CHECKING, Any
 
 # Names load on first use, since importing JAX takes longer than `--help` should.
 _HOMES = {
-    "ByVisits": "learners.schedules",
-    "Clock": "learners.schedules",
-    "Experiment": "experiment",
-    "Geometric": "learners.schedules",
-    "JointActionLearner": "learners.rivals",
-    "Learner": "learners.player",
-    "Linear": "learners.schedules",
+    "ByVisits": "core.schedules",
+    "Clock": "core.schedules",
+    "Experiment": "training.experiment",
+    "Geometric": "core.schedules",
+    "JointActionLearner": "learners.tabular.rivals",
+    "Learner": "learners.tabular.player",
+    "Linear": "core.schedules",
     "MarkovGame": "envs.markov_game",
-    "MinimaxDQN": "learners.minimax_dqn",
-    "MinimaxQ": "learners.minimax_q",
-    "Pursuit": "envs.pursuit",
-    "QLearning": "learners.rivals",
-    "Ramp": "learners.schedules",
-    "Result": "sweeps.result",
-    "SharedDQN": "learners.shared_dqn",
-    "Step": "envs.protocols",
-    "SwarmEnv": "envs.protocols",
-    "WolfPHC": "learners.rivals",
-    "ZeroSumEnv": "envs.protocols",
+    "MinimaxDQN": "learners.deep.minimax_dqn",
+    "MinimaxQ": "learners.tabular.minimax_q",
+    "Pursuit": "envs.pursuit.task",
+    "QLearning": "learners.tabular.rivals",
+    "Ramp": "core.schedules",
+    "Result": "results.result",
+    "SharedDQN": "learners.deep.shared_dqn",
+    "Step": "core.environment",
+    "SwarmEnv": "core.environment",
+    "WolfPHC": "learners.tabular.rivals",
+    "ZeroSumEnv": "core.environment",
     "best_response": "solvers.response",
-    "challenge": "challenger",
-    "check_env": "conformance",
-    "check_learner": "conformance",
-    "compare": "sweeps.statistics",
+    "challenge": "training.challenge",
+    "check_env": "training.conformance",
+    "check_learner": "training.conformance",
+    "compare": "results.statistics",
     "connect": "sweeps.hosts",
-    "evaluate": "loops.episodes",
+    "evaluate": "metrics.episodes",
     "exploitability": "solvers.equilibrium",
     "from_jaxmarl": "interop.adapters",
-    "frozen": "pytree",
-    "load": "sweeps.folder",
+    "frozen": "core.pytree",
+    "load": "results.folder",
     "make": "catalogue",
     "match": "solvers.match",
-    "preset": "presets",
+    "preset": "training.presets",
     "save_game": "interop.npz",
     "solve_game": "solvers.equilibrium",
     "solve_matrix": "solvers.matrix",
-    "static": "pytree",
-    "summarize": "sweeps.statistics",
+    "static": "core.pytree",
+    "summarize": "results.statistics",
     "sweep": "sweeps.sweep",
     "to_jaxmarl": "interop.adapters",
     "to_pettingzoo": "interop.adapters",
-    "train": "training",
-    "trajectories": "loops.episodes",
+    "train": "training.train",
+    "trajectories": "metrics.episodes",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from jaxmarl_minimax.catalogue import make as make
-    from jaxmarl_minimax.challenger import challenge as challenge
-    from jaxmarl_minimax.conformance import check_env as check_env
-    from jaxmarl_minimax.conformance import check_learner as check_learner
+    from jaxmarl_minimax.core.environment import Step as Step
+    from jaxmarl_minimax.core.environment import SwarmEnv as SwarmEnv
+    from jaxmarl_minimax.core.environment import ZeroSumEnv as ZeroSumEnv
+    from jaxmarl_minimax.core.pytree import frozen as frozen
+    from jaxmarl_minimax.core.pytree import static as static
+    from jaxmarl_minimax.core.schedules import ByVisits as ByVisits
+    from jaxmarl_minimax.core.schedules import Clock as Clock
+    from jaxmarl_minimax.core.schedules import Geometric as Geometric
+    from jaxmarl_minimax.core.schedules import Linear as Linear
+    from jaxmarl_minimax.core.schedules import Ramp as Ramp
     from jaxmarl_minimax.envs.markov_game import MarkovGame as MarkovGame
-    from jaxmarl_minimax.envs.protocols import Step as Step
-    from jaxmarl_minimax.envs.protocols import SwarmEnv as SwarmEnv
-    from jaxmarl_minimax.envs.protocols import ZeroSumEnv as ZeroSumEnv
-    from jaxmarl_minimax.envs.pursuit import Pursuit as Pursuit
-    from jaxmarl_minimax.experiment import Experiment as Experiment
+    from jaxmarl_minimax.envs.pursuit.task import Pursuit as Pursuit
     from jaxmarl_minimax.interop.adapters import from_jaxmarl as from_jaxmarl
     from jaxmarl_minimax.interop.adapters import to_jaxmarl as to_jaxmarl
     from jaxmarl_minimax.interop.adapters import to_pettingzoo as to_pettingzoo
     from jaxmarl_minimax.interop.npz import save_game as save_game
-    from jaxmarl_minimax.learners.minimax_dqn import MinimaxDQN as MinimaxDQN
-    from jaxmarl_minimax.learners.minimax_q import MinimaxQ as MinimaxQ
-    from jaxmarl_minimax.learners.player import Learner as Learner
-    from jaxmarl_minimax.learners.rivals import JointActionLearner as JointActionLearner
-    from jaxmarl_minimax.learners.rivals import QLearning as QLearning
-    from jaxmarl_minimax.learners.rivals import WolfPHC as WolfPHC
-    from jaxmarl_minimax.learners.schedules import ByVisits as ByVisits
-    from jaxmarl_minimax.learners.schedules import Clock as Clock
-    from jaxmarl_minimax.learners.schedules import Geometric as Geometric
-    from jaxmarl_minimax.learners.schedules import Linear as Linear
-    from jaxmarl_minimax.learners.schedules import Ramp as Ramp
-    from jaxmarl_minimax.learners.shared_dqn import SharedDQN as SharedDQN
-    from jaxmarl_minimax.loops.episodes import evaluate as evaluate
-    from jaxmarl_minimax.loops.episodes import trajectories as trajectories
-    from jaxmarl_minimax.presets import preset as preset
-    from jaxmarl_minimax.pytree import frozen as frozen
-    from jaxmarl_minimax.pytree import static as static
+    from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN as MinimaxDQN
+    from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN as SharedDQN
+    from jaxmarl_minimax.learners.tabular.minimax_q import MinimaxQ as MinimaxQ
+    from jaxmarl_minimax.learners.tabular.player import Learner as Learner
+    from jaxmarl_minimax.learners.tabular.rivals import JointActionLearner as JointActionLearner
+    from jaxmarl_minimax.learners.tabular.rivals import QLearning as QLearning
+    from jaxmarl_minimax.learners.tabular.rivals import WolfPHC as WolfPHC
+    from jaxmarl_minimax.metrics.episodes import evaluate as evaluate
+    from jaxmarl_minimax.metrics.episodes import trajectories as trajectories
+    from jaxmarl_minimax.results.folder import load as load
+    from jaxmarl_minimax.results.result import Result as Result
+    from jaxmarl_minimax.results.statistics import compare as compare
+    from jaxmarl_minimax.results.statistics import summarize as summarize
     from jaxmarl_minimax.solvers.equilibrium import exploitability as exploitability
     from jaxmarl_minimax.solvers.equilibrium import solve_game as solve_game
     from jaxmarl_minimax.solvers.match import match as match
     from jaxmarl_minimax.solvers.matrix import solve_matrix as solve_matrix
     from jaxmarl_minimax.solvers.response import best_response as best_response
-    from jaxmarl_minimax.sweeps.folder import load as load
     from jaxmarl_minimax.sweeps.hosts import connect as connect
-    from jaxmarl_minimax.sweeps.result import Result as Result
-    from jaxmarl_minimax.sweeps.statistics import compare as compare
-    from jaxmarl_minimax.sweeps.statistics import summarize as summarize
     from jaxmarl_minimax.sweeps.sweep import sweep as sweep
-    from jaxmarl_minimax.training import train as train
+    from jaxmarl_minimax.training.challenge import challenge as challenge
+    from jaxmarl_minimax.training.conformance import check_env as check_env
+    from jaxmarl_minimax.training.conformance import check_learner as check_learner
+    from jaxmarl_minimax.training.experiment import Experiment as Experiment
+    from jaxmarl_minimax.training.presets import preset as preset
+    from jaxmarl_minimax.training.train import train as train
 
 
 def __getattr__(name: str) -> Any:

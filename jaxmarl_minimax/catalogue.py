@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.pytree import assign
 from jaxmarl_minimax.envs import standard_games
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.envs.pursuit import Pursuit
+from jaxmarl_minimax.envs.pursuit.task import Pursuit
 from jaxmarl_minimax.envs.soccer import LargeSoccer, soccer
 from jaxmarl_minimax.interop import from_jaxmarl, openspiel
 from jaxmarl_minimax.interop.files import READERS
-from jaxmarl_minimax.pytree import assign
 
 GAMES: dict[str, Callable[..., Any]] = {
     "matching-pennies": functools.partial(MarkovGame.from_matrix, [[1, -1], [-1, 1]]),

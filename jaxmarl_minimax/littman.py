@@ -8,13 +8,13 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.experiment import Experiment
-from jaxmarl_minimax.learners.player import uniform
-from jaxmarl_minimax.presets import TABULAR_STEPS, preset
+from jaxmarl_minimax.learners.tabular.player import uniform
+from jaxmarl_minimax.results.failures import mask_failures
 from jaxmarl_minimax.solvers.match import match
-from jaxmarl_minimax.sweeps.failures import mask_failures
 from jaxmarl_minimax.sweeps.sweep import sweep
-from jaxmarl_minimax.training import train
+from jaxmarl_minimax.training.experiment import Experiment
+from jaxmarl_minimax.training.presets import TABULAR_STEPS, preset
+from jaxmarl_minimax.training.train import train
 
 MATCH_STEPS = 100_000
 POLICIES = {

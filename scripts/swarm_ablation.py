@@ -8,8 +8,8 @@ import sys
 import jax
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.presets import NETWORK_STEPS
-from jaxmarl_minimax.sweeps.settings import change_all
+from jaxmarl_minimax.results.settings import change_all
+from jaxmarl_minimax.training.presets import NETWORK_STEPS
 
 default = jm.preset("default", "pursuit")
 REPAIRS = {

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import differential_evolution
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.learners.scripted import Scripted
+from jaxmarl_minimax.envs.pursuit.baseline import Scripted
 
 TUNING_SEED = 1_000_001  # so that the default episodes stay fresh
 BOUNDS = np.log([(1e-3, 0.05), (1e-3, 0.05), (0.01, 1)])

@@ -11,7 +11,7 @@ def catalogue(json: options.Json = False) -> None:
     """List games, learners and presets."""
     from jaxmarl_minimax.catalogue import GAMES
     from jaxmarl_minimax.learners.catalogue import LEARNERS
-    from jaxmarl_minimax.presets import PRESETS
+    from jaxmarl_minimax.training.presets import PRESETS
 
     presets = {
         name: x.learner_settings | x.options | _given(restart=x.restart, steps=x.steps)

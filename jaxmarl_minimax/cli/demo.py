@@ -21,7 +21,7 @@ def demo(
     """Train on matching pennies, soccer and the pursuit, and draw what they learn."""
     from jaxmarl_minimax.plots import animate_pursuit, figure
     from jaxmarl_minimax.plots.demo import draw_pennies, draw_pursuit, draw_soccer
-    from jaxmarl_minimax.presets import NETWORK_STEPS
+    from jaxmarl_minimax.training.presets import NETWORK_STEPS
 
     folder = _empty_folder(out and out.expanduser())
     pennies = jm.sweep(jm.preset("classic", "matching-pennies"), seeds=4096, steps=100, points=101)

@@ -24,15 +24,15 @@ def evaluate(
     """Score a stored sweep's policies afresh, also in a changed environment."""
     import numpy as np
 
-    from jaxmarl_minimax import rescoring
-    from jaxmarl_minimax.sweeps.files import whole_or_nothing
+    from jaxmarl_minimax.core.files import atomic_write
+    from jaxmarl_minimax.results import rescoring
 
     changes, result = options.parse_game_options("evaluate", settings), jm.load(folder)
     if trajectories:
         _check_replaceable(trajectories := trajectories.expanduser())
         frames = rescoring.record(result, changes, episodes, seed)
         trajectories.parent.mkdir(parents=True, exist_ok=True)
-        with whole_or_nothing(trajectories) as draft, draft.open("wb") as file:
+        with atomic_write(trajectories) as draft, draft.open("wb") as file:
             np.savez(file, allow_pickle=False, **frames)
     scores = rescoring.rescore(result, changes, episodes, seed)
     yardsticks = rescoring.score_yardsticks(result, changes, episodes, seed)

@@ -59,7 +59,7 @@ def take_game_options(settings: dict[str, Any]) -> dict[str, Any]:
 
 def spell(value: Any) -> str:
     """A setting as `--set` would take it."""
-    from jaxmarl_minimax.sweeps import settings
+    from jaxmarl_minimax.results import settings
 
     return settings.spell(value)
 
@@ -71,8 +71,8 @@ def _parse_values(path: str, text: str) -> list[Any]:
 
 def _parse_value(path: str, text: str) -> Any:
     """A number, a word, a tuple such as `(64, 64)`, or a schedule such as `linear(1, 0.1)`."""
-    from jaxmarl_minimax import checks
-    from jaxmarl_minimax.learners.schedules import SCHEDULES
+    from jaxmarl_minimax.core import checks
+    from jaxmarl_minimax.core.schedules import SCHEDULES
 
     if call := re.fullmatch(r"([\w-]*)\(([^()]*)\)", text):
         inside = call[2].strip().removesuffix(",")

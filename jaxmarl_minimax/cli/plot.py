@@ -27,9 +27,10 @@ def plot(
     json: options.Json = False,
 ) -> None:
     """Draw a sweep's learning curves, a heat map of two swept settings, or a pursuit in action."""
-    from jaxmarl_minimax import checks, plots
+    from jaxmarl_minimax import plots
+    from jaxmarl_minimax.core import checks
     from jaxmarl_minimax.plots.overview import draw_curves, swept
-    from jaxmarl_minimax.sweeps.statistics import STATISTICS
+    from jaxmarl_minimax.results.statistics import STATISTICS
 
     checks.check_choice("statistic", statistic, STATISTICS)
     result, written = jm.load(folder), []

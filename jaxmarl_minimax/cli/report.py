@@ -12,7 +12,7 @@ from jaxmarl_minimax.cli.options import spell
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset
 
-    from jaxmarl_minimax.sweeps.result import Timings
+    from jaxmarl_minimax.results.result import Timings
 
 # The first of these groups that the scores have in full is reported.
 _HEADLINES = [

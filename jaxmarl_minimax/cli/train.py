@@ -10,8 +10,8 @@ from jaxmarl_minimax.cli import options, report
 from jaxmarl_minimax.cli.output import plain, print_json, print_table
 
 if TYPE_CHECKING:
-    from jaxmarl_minimax.experiment import Experiment
-    from jaxmarl_minimax.sweeps.result import Result
+    from jaxmarl_minimax.results.result import Result
+    from jaxmarl_minimax.training.experiment import Experiment
 
 
 def train(
@@ -48,8 +48,8 @@ def train(
     """Train a learner on many seeds, and score each."""
     import jax
 
-    from jaxmarl_minimax.presets import has_network, steps_for
-    from jaxmarl_minimax.rescoring import score_yardsticks
+    from jaxmarl_minimax.results.rescoring import score_yardsticks
+    from jaxmarl_minimax.training.presets import has_network, steps_for
 
     values = options.parse_grid(options.with_game_settings(settings, horizon=horizon))
     if slurm or (coordinator, processes, rank) != (None, None, None):
@@ -112,7 +112,7 @@ def _agent_steps(result: "Result") -> float | None:
 def _experiment(game: str, preset: str, settings: dict[str, Any]) -> "Experiment":
     """`settings` names the learner and the opponent too."""
     from jaxmarl_minimax.catalogue import check_options
-    from jaxmarl_minimax.sweeps.settings import change_all
+    from jaxmarl_minimax.results.settings import change_all
 
     settings = dict(settings)
     players = {player: settings.pop(player) for player in ("learner", "opponent")}

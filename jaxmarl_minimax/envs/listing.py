@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.names import Names, distinct
 
 Outcomes = Callable[[Any, Any, Any], Iterable[tuple[float, float, Any]]]

@@ -11,12 +11,12 @@ import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Int
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.pytree import aside, assign, frozen, static
 from jaxmarl_minimax.envs.listing import MOST_OUTCOMES, MOST_STATES, Legal, Listing, Outcomes
 from jaxmarl_minimax.envs.names import Names
 from jaxmarl_minimax.envs.tables import LAYOUT, Table, as_table, check_finite, checked_tables
 from jaxmarl_minimax.envs.transitions import outcome_tables
-from jaxmarl_minimax.pytree import aside, assign, frozen, static
 
 
 @frozen

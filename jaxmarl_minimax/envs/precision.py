@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float, Real
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 
 ADVICE = "use 64-bit mode, with jax.enable_x64(True) or JAX_ENABLE_X64=1"
 

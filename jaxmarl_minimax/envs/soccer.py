@@ -11,10 +11,10 @@ import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Int, Key
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.environment import Step
+from jaxmarl_minimax.core.pytree import frozen, select, static, unchecked
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.envs.protocols import Step
-from jaxmarl_minimax.pytree import frozen, select, static, unchecked
 
 MOVES = {"N": (-1, 0), "S": (1, 0), "E": (0, 1), "W": (0, -1), "stand": (0, 0)}
 MOST_CELLS = 700  # just under a million states

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import ArrayLike
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 

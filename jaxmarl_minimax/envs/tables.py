@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import ArrayLike
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs import precision
 
 Table = ArrayLike | Sequence[Any]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Bool
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
 from jaxmarl_minimax.envs.tables import as_table
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, Key
 
+from jaxmarl_minimax.core.environment import Step, ZeroSumEnv, action_counts, for_training
+from jaxmarl_minimax.core.pytree import frozen, static, unchecked
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.envs.protocols import Step, ZeroSumEnv, action_counts, for_training
 from jaxmarl_minimax.envs.sampling import Simulator, draw
 from jaxmarl_minimax.kernels import Index, kernel, random
-from jaxmarl_minimax.pytree import frozen, static, unchecked
 
 _reset, _step = kernel(Simulator.reset), kernel(Simulator.step)
 

@@ -7,17 +7,17 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, Key
 
-from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.envs.protocols import (
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.environment import (
     Step,
     SwarmEnv,
     ZeroSumEnv,
     agent_count,
     refuse_masked_swarm,
 )
+from jaxmarl_minimax.core.pytree import frozen, static
+from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.views import Tabulated
-from jaxmarl_minimax.pytree import frozen, static
 
 DEFAULT_HORIZON = 1000
 

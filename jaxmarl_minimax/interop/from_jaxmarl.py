@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Key, PyTree
 
-from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.protocols import Step
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.environment import Step
+from jaxmarl_minimax.core.pytree import assign, frozen, in_any_run, static
 from jaxmarl_minimax.interop.extras import require, silenced
 from jaxmarl_minimax.interop.jaxmarl_checks import (
     Env,
@@ -20,7 +21,6 @@ from jaxmarl_minimax.interop.jaxmarl_checks import (
     own_dones,
     typed_like,
 )
-from jaxmarl_minimax.pytree import assign, frozen, in_any_run, static
 
 PREFIX = "jaxmarl:"
 

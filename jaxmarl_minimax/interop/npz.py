@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.names import Names

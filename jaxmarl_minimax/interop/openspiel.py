@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from jaxtyping import ArrayLike
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.interop.extras import require, silenced
 from jaxmarl_minimax.interop.openspiel_listing import (

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from jaxmarl_minimax.learners.minimax_dqn import MinimaxDQN
-from jaxmarl_minimax.learners.minimax_q import MinimaxQ
-from jaxmarl_minimax.learners.rivals import JointActionLearner, QLearning, WolfPHC
-from jaxmarl_minimax.learners.shared_dqn import SharedDQN
+from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN
+from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
+from jaxmarl_minimax.learners.tabular.minimax_q import MinimaxQ
+from jaxmarl_minimax.learners.tabular.rivals import JointActionLearner, QLearning, WolfPHC
 
 LEARNERS: dict[str, Any] = {
     "minimax-q": MinimaxQ,

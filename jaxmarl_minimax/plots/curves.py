@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from jaxmarl_minimax.sweeps.failures import mask_failures
-from jaxmarl_minimax.sweeps.statistics import summarize
+from jaxmarl_minimax.results.failures import mask_failures
+from jaxmarl_minimax.results.statistics import summarize
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"

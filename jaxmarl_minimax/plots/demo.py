@@ -3,10 +3,10 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, StrMethodFormatter
 
-from jaxmarl_minimax.loops.episodes import evaluate
+from jaxmarl_minimax.metrics.episodes import evaluate
 from jaxmarl_minimax.plots.curves import COLOURS, band
 from jaxmarl_minimax.plots.pursuit import action_field
-from jaxmarl_minimax.sweeps.result import Result
+from jaxmarl_minimax.results.result import Result
 
 
 def draw_pennies(drawing: Figure, result: Result) -> None:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from jaxmarl_minimax.plots.curves import COLOURS, count_failures, interval, plain
-from jaxmarl_minimax.sweeps.settings import spell
+from jaxmarl_minimax.results.settings import spell
 
 _PANEL = 3.4, 2.5  # inches
 _MOST_IN_LEGEND = 8

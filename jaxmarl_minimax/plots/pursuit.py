@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.colors import to_rgba_array
 
-from jaxmarl_minimax import checks
-from jaxmarl_minimax.envs.pursuit import MOVES, Pursuit
-from jaxmarl_minimax.loops.episodes import Policy, trajectories
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.envs.pursuit.task import MOVES, Pursuit
+from jaxmarl_minimax.metrics.episodes import Policy, trajectories
 from jaxmarl_minimax.plots.curves import COLOURS, figure
 
 _PURSUER, _TARGET, _COLLISION = COLOURS[0], COLOURS[4], "#CC0000"

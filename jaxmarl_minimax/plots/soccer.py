@@ -8,7 +8,7 @@ from matplotlib.animation import PillowWriter
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.soccer import MOVES, goal_rows, positions, soccer
 from jaxmarl_minimax.plots.curves import COLOURS, figure
 from jaxmarl_minimax.solvers.response import as_policy

@@ -8,10 +8,10 @@ from jaxtyping import ArrayLike
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.plots.curves import plain
-from jaxmarl_minimax.sweeps.settings import spell
-from jaxmarl_minimax.sweeps.statistics import summarize
+from jaxmarl_minimax.results.settings import spell
+from jaxmarl_minimax.results.statistics import summarize
 
 _MOST_LABELLED = 12  # cells along a side
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Float, Int, Shaped, UInt32
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 
 Values = Float[Array, "S"]
 Search = TypeVar("Search")

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int
 
-from jaxmarl_minimax.pytree import frozen
+from jaxmarl_minimax.core.pytree import frozen
 
 Scalar = Float[Array, ""]
 

@@ -14,7 +14,7 @@ from jax.custom_batching import custom_vmap
 from jax.typing import DTypeLike
 from jaxtyping import ArrayLike, Bool, Float, Real
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.kernels import array_kernel, indices, kernel, read
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
 from jaxmarl_minimax.solvers.closed_form import solve_2x2

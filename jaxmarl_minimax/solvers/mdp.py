@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Float, Int, Shaped, UInt32
 
+from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.kernels import array_kernel
-from jaxmarl_minimax.pytree import frozen
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Accuracy, Backup, FixedPoint, Game, Values
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Bool, Float
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Game
 from jaxmarl_minimax.solvers.direct import fallback

@@ -10,16 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
-from jaxmarl_minimax.sweeps import folder, room
+from jaxmarl_minimax.results import folder
+from jaxmarl_minimax.results.description import Description
+from jaxmarl_minimax.results.failures import FAILED
+from jaxmarl_minimax.results.result import Result, Timings, describe_machine
+from jaxmarl_minimax.sweeps import resources
 from jaxmarl_minimax.sweeps.collector import Collector, result_shapes
-from jaxmarl_minimax.sweeps.description import Description
-from jaxmarl_minimax.sweeps.failures import FAILED
 from jaxmarl_minimax.sweeps.grid import Grid
 from jaxmarl_minimax.sweeps.group import group_jobs
 from jaxmarl_minimax.sweeps.hosts import Hosts
 from jaxmarl_minimax.sweeps.plan import Hardware, Plan, make_plan
 from jaxmarl_minimax.sweeps.progress import Progress
-from jaxmarl_minimax.sweeps.result import Result, Timings, describe_machine
 from jaxmarl_minimax.sweeps.runner import Stopwatch, Task
 from jaxmarl_minimax.sweeps.workers import Workers
 
@@ -45,7 +46,7 @@ class Campaign:
             self._groups = group_jobs(grid.jobs)
         self._tracing_seconds = tracing.seconds
         self._shapes = curves, _ = result_shapes(self._groups, len(seeds), len(stops))
-        room.check_results(*self._shapes)
+        resources.check_results(*self._shapes)
         reserved = {"seed", "step", "finite", FAILED}
         if taken := reserved & set(curves):
             raise ValueError(f"a metric cannot be called {taken.pop()}: the results use that name")
@@ -79,7 +80,7 @@ class Campaign:
         with contextlib.ExitStack() as held:
             with hosts.leader_first():
                 if leading and not folder.is_finished(out):
-                    room.check_saving(out, *self._shapes)
+                    resources.check_saving(out, *self._shapes)
                 held.enter_context(folder.claim(out, self._description, leading=leading))
                 if folder.is_finished(out):
                     return folder.read(out)
@@ -94,7 +95,7 @@ class Campaign:
 
     def _train(self, plans: list[Plan], checkpoints: "Checkpoints | None") -> Result:
         """On any host but the leader, the result holds only that host's share."""
-        room.check_batches(self._groups, plans, self._hardware)
+        resources.check_batches(self._groups, plans, self._hardware)
         hosts, tasks, first = self._hosts, [], 0
         for group, plan in zip(self._groups, plans, strict=True):
             tasks.append(Task(group, plan, first, self._seeds, self._stops))

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jaxmarl_minimax.sweeps.files import read_arrays, reading, whole_or_nothing, writing
+from jaxmarl_minimax.core.files import atomic_write, read_arrays, reading, writing
 from jaxmarl_minimax.sweeps.plan import Plan
 from jaxmarl_minimax.sweeps.runner import Batch, Task
 
@@ -37,13 +37,13 @@ class Checkpoints:
         """The plans to follow. Rounding depends on them, so saved work fixes them."""
         path = self.folder / "plan.json"
         if leading and not any(self.folder.glob("batch-*")):
-            with whole_or_nothing(path) as draft:
+            with atomic_write(path) as draft:
                 draft.write_text(json.dumps([dataclasses.asdict(plan) for plan in plans]))
         with reading(path):
             return [Plan(**plan) for plan in json.loads(path.read_bytes())]
 
     def finish(self, number: int, batch: Batch) -> None:
-        with whole_or_nothing(self._finished(number)) as draft:
+        with atomic_write(self._finished(number)) as draft:
             _write(draft, batch)
         shutil.rmtree(self._unfinished(number), ignore_errors=True)
 

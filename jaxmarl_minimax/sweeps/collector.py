@@ -9,7 +9,7 @@ import numpy as np
 import xarray
 from jaxtyping import Int
 
-from jaxmarl_minimax.sweeps.failures import FAILED, find_failures
+from jaxmarl_minimax.results.failures import FAILED, find_failures
 from jaxmarl_minimax.sweeps.grid import Grid
 from jaxmarl_minimax.sweeps.group import Group, stacked_shapes
 from jaxmarl_minimax.sweeps.runner import Batch, Task

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
-from jaxmarl_minimax import checks
-from jaxmarl_minimax.fingerprint import fingerprint
-from jaxmarl_minimax.sweeps.description import as_written
-from jaxmarl_minimax.sweeps.job import Job
-from jaxmarl_minimax.sweeps.settings import change_all, spell
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.fingerprint import fingerprint
+from jaxmarl_minimax.core.job import Job
+from jaxmarl_minimax.results.description import as_written
+from jaxmarl_minimax.results.settings import change_all, spell
 
 MOST_POINTS = 100_000
 

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr
 
-from jaxmarl_minimax.fingerprint import digest
-from jaxmarl_minimax.pytree import frozen, static
-from jaxmarl_minimax.sweeps.job import Job
+from jaxmarl_minimax.core.fingerprint import digest
+from jaxmarl_minimax.core.job import Job
+from jaxmarl_minimax.core.memory import size_in_bytes
+from jaxmarl_minimax.core.pytree import frozen, static
 
 
 @frozen
@@ -105,10 +106,6 @@ def group_jobs(jobs: Sequence[Job]) -> list[Group]:
 
 def stacked_shapes(shapes: Any, *lengths: int) -> Any:
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*lengths, *x.shape), x.dtype), shapes)
-
-
-def size_in_bytes(shapes: Any) -> int:
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
 
 
 @jax.jit

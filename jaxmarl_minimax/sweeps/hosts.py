@@ -17,7 +17,7 @@ from typing import Any
 
 import jax
 
-from jaxmarl_minimax import checks
+from jaxmarl_minimax.core import checks
 
 POLL_SECONDS = 0.1
 _SWEEPS = itertools.count()

@@ -9,7 +9,8 @@ import numpy as np
 import psutil
 from jaxtyping import Int
 
-from jaxmarl_minimax.sweeps.group import Group, size_in_bytes
+from jaxmarl_minimax.core.memory import size_in_bytes
+from jaxmarl_minimax.sweeps.group import Group
 
 _CPU_BATCH_BYTES = 4 * 2**20  # so that the tables are still in cache after an evaluation
 _CPU_SCRATCH_BYTES = 64 * 2**20

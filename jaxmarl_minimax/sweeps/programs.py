@@ -12,10 +12,10 @@ from jax import Array, lax
 from jax.sharding import Mesh, NamedSharding
 from jax.stages import Compiled, Traced
 
+from jaxmarl_minimax.core.job import Job
+from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.kernels import obstacles
-from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.sweeps.group import Group, Shared, stacked_shapes
-from jaxmarl_minimax.sweeps.job import Job
 from jaxmarl_minimax.sweeps.plan import Plan
 
 BY_ROW = jax.P("rows")

@@ -13,7 +13,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Float, Int
 
-from jaxmarl_minimax.learners.schedules import Clock
+from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.sweeps.group import Group, stacked_shapes
 from jaxmarl_minimax.sweeps.plan import Plan
 from jaxmarl_minimax.sweeps.programs import BY_ROW, Programs

@@ -12,8 +12,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxmarl_minimax.core.job import Job
 from jaxmarl_minimax.sweeps.hosts import POLL_SECONDS, Hosts
-from jaxmarl_minimax.sweeps.job import Job
 from jaxmarl_minimax.sweeps.plan import Hardware
 from jaxmarl_minimax.sweeps.programs import BY_ROW, compile_programs
 from jaxmarl_minimax.sweeps.progress import Progress

@@ -2,7 +2,7 @@
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.learners.catalogue import LEARNERS
-from jaxmarl_minimax.presets import has_network
+from jaxmarl_minimax.training.presets import has_network
 
 
 def measure(args):

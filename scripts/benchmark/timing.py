@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jax
 
-from jaxmarl_minimax.sweeps.result import describe_machine
+from jaxmarl_minimax.results.result import describe_machine
 
 REPEATS = 5
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.envs.neighbours import neighbours
+from jaxmarl_minimax.envs.pursuit.neighbours import neighbours
 
 KEY = jax.random.key(0)
 WEIGHTS = "distance_weight", "spacing_weight", "evenness_weight", "collision_penalty"

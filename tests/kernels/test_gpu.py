@@ -10,13 +10,13 @@ import pytest
 from jax import lax
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import cpu, gpu, kernel, obstacles, primitive, read, write
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep, run_in_turn
 from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
 from jaxmarl_minimax.kernels.compiler.scalar_functions import LIBRARY_FUNCTIONS
 from jaxmarl_minimax.kernels.gpu.thread import Thread
-from jaxmarl_minimax.learners.schedules import Clock
 from jaxmarl_minimax.solvers.matrix import solve_one
 from scripts import own_learners
 from scripts.families import FAMILIES, relative_gap
@@ -63,7 +63,7 @@ def test_every_backend_solves_alike(backend):
 
 @pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep, run_in_turn])
 def test_every_backend_trains_alike(backend):
-    from jaxmarl_minimax.loops.tabular import _play
+    from jaxmarl_minimax.training.tabular import _play
 
     game = random_game(0, 20, 3, 2, outcomes=10, illegal=0.2)
     experiment = jm.Experiment(game, jm.MinimaxQ(initial_noise=1.0), jm.WolfPHC())

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.kernels import write
-from jaxmarl_minimax.learners.player import Seat
-from jaxmarl_minimax.pytree import frozen
+from jaxmarl_minimax.learners.tabular.player import Seat
 from scripts.families import relative_gap
 from scripts.oracles import highs
 

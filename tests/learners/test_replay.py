@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxmarl_minimax.learners.replay import Experience, Replay, Window
+from jaxmarl_minimax.learners.deep.replay import Experience, Replay, Window
 
 
 def numbered(numbers):

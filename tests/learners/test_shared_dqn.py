@@ -7,7 +7,7 @@ import optax
 import pytest
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.learners.networks import MLP, Compass
+from jaxmarl_minimax.core.networks import MLP, Compass
 
 KEY = jax.random.key(0)
 SMALL = {"parallel": 32, "batch_size": 64, "replay_size": 1000, "validate_every": 0}

@@ -6,7 +6,7 @@ import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
-from jaxmarl_minimax.learners.player import uniform
+from jaxmarl_minimax.learners.tabular.player import uniform
 from scripts.hard_games import corridor
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.results.settings import change
 from jaxmarl_minimax.sweeps.grid import Grid
 from jaxmarl_minimax.sweeps.group import group_jobs
-from jaxmarl_minimax.sweeps.settings import change
 from tests.sweeps.walk import Walk, by_hand
 
 sweep = functools.partial(jm.sweep, progress=False)

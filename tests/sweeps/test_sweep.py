@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.core import memory
 from jaxmarl_minimax.envs.standard_games import random_game
-from jaxmarl_minimax.sweeps import plan, room
+from jaxmarl_minimax.sweeps import plan, resources
 from jaxmarl_minimax.sweeps.group import group_jobs
 from jaxmarl_minimax.sweeps.plan import Hardware, Plan
 from tests.sweeps.walk import Walk, by_hand
@@ -145,12 +146,12 @@ def test_only_the_last_point_and_the_policies_make_a_seed_non_finite():
 
 
 def test_what_cannot_fit_is_refused_with_its_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(room, "free_memory", lambda: 10**9)
+    monkeypatch.setattr(memory, "free_memory", lambda: 10**9)
     with pytest.raises(ValueError, match=r"need 2.00 GB of memory.* 1.00 GB; ask for fewer seeds"):
         sweep(Walk(), 10**7, 100, points=24)
     with pytest.raises(ValueError, match="smaller batch size"):
         sweep(Walk(memory=10**6), 1000, 100, batch_size=1000)
-    monkeypatch.setattr(room, "free_memory", lambda: 10**12)
+    monkeypatch.setattr(memory, "free_memory", lambda: 10**12)
     with pytest.raises(ValueError, match="GB of netCDF"):
         sweep(Walk(), 10**4, 10**5, points=10**5, out=tmp_path)
     assert not any(tmp_path.iterdir())
@@ -161,9 +162,9 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
     (tmp_path / "job/step/memory.max").write_text("max\n")
     (tmp_path / "job/memory.max").write_text("1000\n")
     (tmp_path / "cgroup").write_text("0::/job/step\n")
-    monkeypatch.setattr(room, "_GROUPS", tmp_path)
-    monkeypatch.setattr(room, "_MEMBERSHIP", tmp_path / "cgroup")
-    assert room.free_memory() < 1000
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    assert memory.free_memory() < 1000
 
 
 def test_a_card_that_reports_no_memory_is_not_refused_a_sweep():
@@ -172,7 +173,7 @@ def test_a_card_that_reports_no_memory_is_not_refused_a_sweep():
 
     def check(stats):
         card = types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
-        room.check_batches([group], [plan], Hardware([card], 1))
+        resources.check_batches([group], [plan], Hardware([card], 1))
 
     check(None)
     with pytest.raises(ValueError, match=r"room for 8\.00 GB"):

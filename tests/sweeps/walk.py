@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxmarl_minimax.pytree import frozen, static
+from jaxmarl_minimax.core.pytree import frozen, static
 
 
 def stride(key, step):

@@ -14,12 +14,12 @@ from jax import Array, ShapeDtypeStruct, lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 from jax.scipy.special import ndtri
 
+from jaxmarl_minimax.core.pytree import select
 from jaxmarl_minimax.kernels.batch import Batch, run_in_turn
 from jaxmarl_minimax.kernels.compiler import threefry
 from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
 from jaxmarl_minimax.kernels.compiler.scalar_functions import ordinal
 from jaxmarl_minimax.kernels.indexing import read, write
-from jaxmarl_minimax.pytree import select
 
 Results = Sequence[ShapeDtypeStruct]
 Combine = Callable[[Array, Array], Array]

@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Float
 
-from jaxmarl_minimax import checks
-from jaxmarl_minimax.pytree import in_any_run
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.pytree import in_any_run
 from jaxmarl_minimax.solvers.bellman import Game, may_be_slow
 
 Flag = bool | Bool[Array | np.ndarray, ""]

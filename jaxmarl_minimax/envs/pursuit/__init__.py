@@ -1,0 +1,1 @@
+"""The pursuit, with its own network and baseline."""

@@ -1,0 +1,1 @@
+"""Learners that keep a table over the states of a Markov game."""

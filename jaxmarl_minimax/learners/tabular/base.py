@@ -1,0 +1,113 @@
+"""What tabular learners share: their settings, their exploration, and the step toward a target."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int, Key
+
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.core.schedules import (
+    ByVisits,
+    Clock,
+    Linear,
+    Number,
+    Rate,
+    check_rate,
+    rate_at,
+)
+from jaxmarl_minimax.kernels import random, read
+from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
+
+
+@frozen
+class TabularLearner:
+    """A learner whose tables hold at least `q`, `visits`, `values` and `policy`.
+
+    Attributes:
+        step_size: A number in (0, 1], or a schedule. By default `ByVisits`, scaled to the discount.
+        exploration: The chance of acting uniformly instead of sampling the policy, or a schedule.
+        initial_value: What Q and V start at.
+        initial_noise: Q starts higher by up to this much, uniformly at random.
+    """
+
+    step_size: Rate | None = None
+    exploration: Rate = Linear(0.5, 0.2)
+    initial_value: Number = 0.0
+    initial_noise: Number = 0.0
+
+    def __post_init__(self) -> None:
+        if self.step_size is not None:
+            check_rate("step_size", self.step_size, above_zero=True)
+        check_rate("exploration", self.exploration)
+        checks.check_number("initial_value", self.initial_value)
+        checks.check_number("initial_noise", self.initial_noise, 0)
+
+    def behaviour(
+        self, tables: Any, seat: Seat, state: Int[Array, ""], clock: Clock
+    ) -> Float[Array, "A"]:
+        visits = read(tables.visits, state).sum(dtype=jnp.int32)
+        exploration = rate_at(self.exploration, clock, visits)
+        return (1 - exploration) * read(tables.policy, state) + exploration * seat.uniform(state)
+
+    def policy(self, tables: Any, seat: Seat) -> Float[Array, "S A"]:
+        return tables.policy
+
+    def values(self, tables: Any) -> Float[Array, "S"]:
+        return tables.values
+
+    def is_scale_free(self) -> bool | Bool[Array, ""]:
+        return self._built_in and (self.initial_value == 0) & (self.initial_noise == 0)
+
+    def rescaled(self, tables: Any, factor: Float[Array, ""]) -> Any:
+        if not self._built_in:
+            return tables
+        return tables._replace(q=tables.q * factor, values=tables.values * factor)
+
+    @property
+    def _built_in(self) -> bool:
+        """A user's subclass may keep other tables, or add a bonus in the game's own units."""
+        return type(self).__module__.startswith("jaxmarl_minimax.")
+
+    def _first_tables(self, key: Key[Array, ""], seat: Seat, *, joint: bool) -> list[Array]:
+        """`q`, `visits`, `values` and `policy`. With `joint`, Q tells the other's actions apart."""
+        shape = seat.legal.shape + (seat.other_legal.shape[1:] if joint else ())
+        noise = lax.cond(
+            self.initial_noise > 0,
+            lambda: self.initial_noise * random.uniform(key, shape),
+            lambda: jnp.zeros(shape),
+        )
+        values = jnp.full(shape[0], self.initial_value, float)
+        return [
+            self.initial_value + noise,
+            jnp.zeros(shape, jnp.int32),
+            values,
+            uniform(seat.legal),
+        ]
+
+    def _step_toward_target(
+        self, tables: Any, seat: Seat, transition: Transition, clock: Clock
+    ) -> tuple[Float[Array, ""], Int[Array, ""]]:
+        """The new Q value and visit count of the entry that was played."""
+        state, action, other_action, reward, discount, successor = transition
+        entry = (state, action, other_action)[: tables.q.ndim]
+        old, visits = read(tables.q, *entry), read(tables.visits, *entry)
+        target = reward + discount * read(tables.values, successor)
+        step_size = ByVisits.suited_to(seat.discount) if self.step_size is None else self.step_size
+        change = rate_at(step_size, clock, visits) * (target - old)
+        return old + _dithered(change, old, visits), visits + 1
+
+
+def _dithered(change: Array, old: Array, visits: Int[Array, ""]) -> Float[Array, ""]:
+    """`change`, offset so that `old + change` rounds correctly on average.
+
+    Late in a run, changes fall below float32's spacing, and plain rounding would halt learning.
+    """
+    power_of_two = lax.bitcast_convert_type(jnp.float32(old), jnp.int32) & 0x7F800000
+    spacing = lax.bitcast_convert_type(power_of_two, jnp.float32) * jnp.finfo(old.dtype).eps
+    # Multiples of the golden ratio fill the 23 bits of a float from 1 to 2 evenly.
+    fraction = (visits * jnp.int32(0x61C88647) >> 9) & 0x007FFFFF
+    offset = lax.bitcast_convert_type(fraction | 0x3F800000, jnp.float32) - 1.5
+    small = (change != 0) & (jnp.abs(change) < 1024 * spacing)
+    return jnp.where(small, change + offset * spacing, change)

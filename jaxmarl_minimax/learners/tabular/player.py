@@ -1,0 +1,102 @@
+"""What the loop asks of a tabular player. Each player sees the game as the maximiser."""
+
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import Bool, Float, Int, Key
+
+from jaxmarl_minimax.core.pytree import frozen, static
+from jaxmarl_minimax.core.schedules import Clock
+from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.kernels import read
+
+
+@frozen
+class Seat:
+    """What one side knows of the game before play. `masked`: whether any action is illegal."""
+
+    legal: Bool[Array, "S A"]
+    other_legal: Bool[Array, "S B"]
+    discount: Float[Array, ""]
+    masked: bool = static()
+
+    @classmethod
+    def pair(cls, game: MarkovGame) -> tuple["Seat", "Seat"]:
+        """The row player's seat, and the column player's."""
+        return (
+            cls(game.row_legal, game.col_legal, game.discount, game.masked),
+            cls(game.col_legal, game.row_legal, game.discount, game.masked),
+        )
+
+    def masks(self, state: Int[Array, ""]) -> tuple[Bool[Array, "A"], Bool[Array, "B"]] | None:
+        """Both sides' legal actions, or None in a game that has no illegal ones."""
+        return (read(self.legal, state), read(self.other_legal, state)) if self.masked else None
+
+    def legal_in(self, state: Int[Array, ""]) -> Bool[Array, "A"]:
+        return read(self.legal, state) if self.masked else jnp.ones(self.legal.shape[1], bool)
+
+    def uniform(self, state: Int[Array, ""]) -> Float[Array, "A"]:
+        """Equal odds on each legal action."""
+        return uniform(self.legal_in(state), self.discount.dtype)
+
+
+class Transition(NamedTuple):
+    """One step. `discount` is 0 if it ended the game."""
+
+    state: Int[Array, ""]
+    action: Int[Array, ""]
+    other_action: Int[Array, ""]
+    reward: Float[Array, ""]
+    discount: Float[Array, ""]
+    successor: Int[Array, ""]
+
+    def mirrored(self) -> "Transition":
+        """The same step, as the other side saw it."""
+        return self._replace(
+            action=self.other_action, other_action=self.action, reward=-self.reward
+        )
+
+
+@runtime_checkable
+class Player(Protocol):
+    """A pytree of settings. What it knows is kept apart, in the tables that `init` returns."""
+
+    def init(self, key: Key[Array, ""], seat: Seat) -> Any:
+        """Its tables before play."""
+
+    def behaviour(
+        self, tables: Any, seat: Seat, state: Int[Array, ""], clock: Clock
+    ) -> Float[Array, "A"]:
+        """The probabilities with which it acts now, exploration included."""
+
+    def update(self, tables: Any, seat: Seat, transition: Transition, clock: Clock) -> Any:
+        """Its tables after one step."""
+
+    def policy(self, tables: Any, seat: Seat) -> Float[Array, "S A"]:
+        """The policy by which it is scored."""
+
+
+@runtime_checkable
+class Learner(Player, Protocol):
+    """A player whose steps count as updates."""
+
+    def values(self, tables: Any) -> Float[Array, "S"]:
+        """What it believes that each state is worth."""
+
+
+@runtime_checkable
+class Rescalable(Protocol):
+    """A player that can learn in other units than the game's."""
+
+    def is_scale_free(self) -> bool | Bool[Array, ""]:
+        """Whether rewards times a power of two would give the same policies."""
+
+    def rescaled(self, tables: Any, factor: Float[Array, ""]) -> Any:
+        """Its tables, had the rewards been `factor` times as large."""
+
+
+def uniform(legal: Bool[Array, "*batch n"], dtype: DTypeLike = float) -> Float[Array, "*batch n"]:
+    weights = legal.astype(dtype)
+    return weights / weights.sum(-1, keepdims=True)

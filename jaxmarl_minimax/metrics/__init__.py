@@ -1,0 +1,1 @@
+"""Scores of policies: exact where there are tables, and sampled elsewhere."""

@@ -1,0 +1,1 @@
+"""What is kept of a sweep: the result, its folder, and statistics."""

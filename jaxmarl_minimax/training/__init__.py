@@ -1,0 +1,1 @@
+"""Experiments, and the loops that train them."""

@@ -1,0 +1,131 @@
+"""Settings, by name."""
+
+import dataclasses
+import os
+from typing import Any
+
+from jaxmarl_minimax.catalogue import make, options_of
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.schedules import Geometric, Linear, Ramp
+from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.pursuit.task import Pursuit
+from jaxmarl_minimax.learners.catalogue import LEARNERS
+from jaxmarl_minimax.learners.deep.dqn import DQN
+from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
+from jaxmarl_minimax.learners.tabular.base import TabularLearner
+from jaxmarl_minimax.training.experiment import Experiment
+
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    """Settings for one `family` of learners. Environments that have the `options` take them too."""
+
+    env: type = object
+    family: type = object
+    learner_settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    restart: float | None = None
+    steps: int | None = None
+
+
+PRESETS = {
+    "default": Preset(),
+    "classic": Preset(
+        MarkovGame,
+        TabularLearner,
+        {"step_size": 0.1, "exploration": 0.1, "initial_noise": 1.0},
+        {"repeated": True, "discount": 0.99},
+        restart=0.0,
+        steps=100,
+    ),
+    "littman": Preset(
+        MarkovGame,
+        TabularLearner,
+        {"step_size": Geometric(1.0, 0.01), "exploration": 0.2, "initial_value": 1.0},
+        restart=0.0,
+    ),
+    "naive": Preset(
+        Pursuit,
+        SharedDQN,
+        {
+            "network": "mlp",
+            "learning_rate": 1e-3,
+            "max_gradient_norm": 10.0,
+            "exploration": Ramp(1.0, 0.1, 0.3),
+            "reward_scale": 1.0,
+            "huber": True,
+            "double": False,
+            "n_step": 1,
+            "discount": 0.99,
+            "validate_every": 0,
+        },
+        {"collision_penalty": 1.0, "collision_ends": "all"},
+    ),
+    # Much exploration and a mild penalty give every size a steady sense of its risk.
+    "any-size": Preset(
+        Pursuit,
+        SharedDQN,
+        {
+            "learning_rate": Linear(2e-3, 0.0),
+            "exploration": Ramp(1.0, 0.43, 0.1),
+            "reward_scale": 0.1,
+            "validate_every": 2000,
+        },
+        {"training_sizes": (8, 16, 32, 64), "collision_penalty": 36.0},
+        steps=100_000,
+    ),
+}
+TABULAR_STEPS, NETWORK_STEPS = 1_000_000, 40_000
+
+
+def preset(
+    name: str,
+    game: str | os.PathLike[str] | Any,
+    *,
+    learner: str | None = None,
+    opponent: Any = "self",
+    **options: Any,
+) -> Experiment:
+    """An experiment with named settings.
+
+    Args:
+        name: `"default"`; `"classic"` or `"littman"`, for tabular learners; or `"naive"` or
+            `"any-size"`, for the pursuit.
+        game: A name or a file, as for `make`, or an environment, which is used as it is.
+        learner: A learner's name, such as `"q-learning"`. By default, `Experiment`'s choice.
+        opponent: As for `Experiment`, or a learner's name. It takes the preset's settings too.
+        **options: For `make`. They override the preset's own.
+    """
+    checks.check_choice("preset", name, PRESETS)
+    chosen = PRESETS[name]
+    if learner is not None:
+        checks.check_choice("learner", learner, LEARNERS)
+    if isinstance(opponent, str):
+        checks.check_choice("opponent", opponent, ["self", "random", *LEARNERS])
+        opponent = _player(LEARNERS[opponent], chosen) if opponent in LEARNERS else opponent
+    if isinstance(game, str | os.PathLike):
+        own = chosen.options if chosen.options.keys() <= options_of(game).keys() else {}
+        game = make(game, **own | options)
+    elif options:
+        raise ValueError(f"{', '.join(options)} can only be set for a game given by name or file")
+
+    env: Any = game
+    kind = LEARNERS[learner] if learner else type(Experiment(env).learner)
+    if not isinstance(game, chosen.env):
+        raise ValueError(f"the {name} preset is for a {chosen.env.__name__}, which this is not")
+    if not issubclass(kind, chosen.family):
+        raise ValueError(f"the {name} preset has no settings for {kind.__name__}")
+    return Experiment(env, _player(kind, chosen), opponent, chosen.restart)
+
+
+def steps_for(name: str, experiment: Experiment) -> int:
+    """How long the command line runs a preset."""
+    return PRESETS[name].steps or (NETWORK_STEPS if has_network(experiment) else TABULAR_STEPS)
+
+
+def has_network(experiment: Experiment) -> bool:
+    return isinstance(experiment.learner, DQN) or isinstance(experiment.opponent, DQN)
+
+
+def _player(kind: type, chosen: Preset) -> Any:
+    return kind(**chosen.learner_settings) if issubclass(kind, chosen.family) else kind()

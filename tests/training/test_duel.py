@@ -1,0 +1,92 @@
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxmarl_minimax as jm
+from jaxmarl_minimax.core.pytree import as_pytree
+from jaxmarl_minimax.envs.soccer import State, positions
+from jaxmarl_minimax.envs.standard_games import random_game
+from jaxmarl_minimax.envs.views import Against, Tabulated
+from scripts.hard_games import corridor
+
+KEY = jax.random.key(0)
+SMALL = {"hidden": (32, 32), "parallel": 32, "batch_size": 128, "replay_size": 2**15}
+
+
+def test_a_network_and_a_table_each_learn_their_side_of_a_masked_game():
+    game = random_game(1, states=5, rows=3, cols=4, illegal=0.3, discount=0.5)
+    run = jm.train(KEY, jm.Experiment(game, jm.MinimaxQ(), jm.MinimaxDQN(**SMALL)), 3000, points=1)
+    assert run.metrics["exploitability"][-1] < 0.02
+    assert jm.exploitability(game, run.col, player="col") < 0.04
+    legal = game.row_legal[:, :, None] & game.col_legal[:, None, :]
+    assert not legal.all()
+    assert not run.tables.visits[~legal].any()
+    assert run.tables.visits.sum() == 3000 * 32
+
+
+def test_the_commands_train_and_evaluate_minimax_dqn(run):
+    line = "train soccer --learner minimax-dqn --opponent random --seeds 1 --steps 4000 --out dqn"
+    small = " --set env.rows=2 --set env.cols=3 --set learner.batch_size=128 --json"
+    trained = json.loads(run(line + small)[1])
+    assert trained["exploitability"] < 0.06
+    again = json.loads(run("evaluate dqn --json")[1])
+    assert again["exploitability"] == pytest.approx(trained["exploitability"], abs=1e-4)
+    assert again["win"] > 10 * again["loss"]
+    assert "only the pursuit has trajectories" in run("evaluate dqn --trajectories a.npz")[2]
+
+
+def test_soccer_as_functions_is_soccer_as_tables(soccer):
+    env, rng = jm.make("large-soccer", rows=4, cols=5), np.random.default_rng(0)
+    states = State(*map(jnp.int32, positions(20)))
+    row, col = rng.integers(5, size=(2, 760))
+    step = jax.jit(jax.vmap(env.step))(jax.random.split(KEY, 760), states, row, col)
+    joint = np.arange(760), row, col
+    same = np.asarray(soccer.reward[joint]) == np.asarray(step.reward)[:, None]
+    for places, reached in zip(states, step.state, strict=True):
+        same &= np.asarray(places[soccer.successor[joint]] == reached[:, None])
+    assert same.any(1).all()
+    assert not same.all(0).any()  # either player may move first
+    np.testing.assert_allclose(jax.vmap(env.observe)(states), soccer.observations, atol=1e-6)
+    assert len(np.unique(soccer.observations, axis=0)) == 760
+
+
+def test_a_challenger_finds_the_exact_best_response_to_a_learned_policy():
+    options = {"rows": 2, "cols": 3, "discount": 0.9}
+    env, game = jm.make("large-soccer", **options), jm.make("soccer", **options)
+    experiment = jm.Experiment(env, jm.MinimaxDQN(**SMALL), "random")
+    run = jm.train(KEY, experiment, 100, points=1)
+    policy = experiment.policy(run.policies)
+    table = jax.vmap(policy)(State(*map(jnp.int32, positions(6))))
+    against_random = jm.match(game, table, np.full(5, 0.2)).value.item()
+    assert run.metrics["against_random"][-1] == pytest.approx(against_random, abs=0.08)
+    worst = jm.best_response(game, table).value.item()
+    assert worst < against_random - 0.2
+    found = jm.challenge(env, policy, 1000, horizon=50)
+    assert found["value"] == pytest.approx(worst, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda env: jm.Experiment(env, jm.MinimaxQ()), r"such as MinimaxDQN\(\)"),
+        (lambda env: jm.Experiment(env, opponent=jm.QLearning()), "self, random or a MinimaxDQN"),
+        (lambda env: jm.challenge(jm.make("big-match"), print), "exploitability is exact"),
+        (lambda env: jm.make("soccer", rows=40, cols=50), "large-soccer has no such limit"),
+        (lambda env: jm.preset("littman", "soccer", learner="minimax-dqn"), "has no settings for"),
+    ],
+)
+def test_mistakes_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(jm.make("large-soccer"))
+
+
+@pytest.mark.parametrize(("horizon", "loss"), [(2, 1), (1, 0)])
+def test_a_challenge_goes_to_the_larger_total_and_one_cut_short_is_a_draw(horizon, loss):
+    """The row player wins 2 and then loses 3, which at this discount is a gain."""
+    game = corridor([2, -3], 0.5).replace(col_legal=[[True, False]] * 2)
+    task = Against(Tabulated.of(game), as_pytree(lambda _: np.float32([1, 0])), horizon)
+    scores = jm.evaluate(task, "random", 4)
+    assert (scores["value"] > 0, scores["win"], scores["loss"]) == (True, 0, loss)
