@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.cli.options import parse_grid, spell
+from jaxmarl_minimax.cli.options import format_setting, parse_grid
 
 
 def test_solve_works_in_float64(run):
@@ -60,7 +60,7 @@ def test_train_sweeps_a_grid_that_plot_then_draws(run, tmp_path):
 
 def test_set_reads_back_what_spell_writes():
     values = [1, -0.5, 1e-07, True, None, "huber", (64, 32), (8,), (), jm.Linear(1, 0.1)]
-    parsed = parse_grid([f"path = {' , '.join(map(spell, values))}"])["path"]
+    parsed = parse_grid([f"path = {' , '.join(map(format_setting, values))}"])["path"]
     assert [repr(value) for value in parsed] == [repr(value) for value in values]
 
 

@@ -23,13 +23,15 @@ def catalogue(json: options.Json = False) -> None:
         "presets": presets,
     }
     if json:
-        print_json(sections, default=options.spell)
+        print_json(sections, default=options.format_setting)
         return
     for title, entries in sections.items():
         print(title.capitalize())
         print_table(
             {
-                f"  {name}": " ".join(f"{key}={options.spell(x)}" for key, x in settings.items())
+                f"  {name}": " ".join(
+                    f"{key}={options.format_setting(x)}" for key, x in settings.items()
+                )
                 for name, settings in entries.items()
             }
         )

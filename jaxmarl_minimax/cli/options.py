@@ -57,11 +57,11 @@ def take_game_options(settings: dict[str, Any]) -> dict[str, Any]:
     return {path.removeprefix("env."): settings.pop(path) for path in paths}
 
 
-def spell(value: Any) -> str:
+def format_setting(value: Any) -> str:
     """A setting as `--set` would take it."""
     from jaxmarl_minimax.results import settings
 
-    return settings.spell(value)
+    return settings.format_setting(value)
 
 
 def _parse_values(path: str, text: str) -> list[Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.cli.options import spell
+from jaxmarl_minimax.cli.options import format_setting
 
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset
@@ -98,13 +98,13 @@ def _spell_figure(figure: float, digits: int) -> str:
 
 def _points(scores: "DataArray") -> Iterator[dict[str, Any]]:
     """The labels of each point along all axes but the last. With no others, there is one point."""
-    from jaxmarl_minimax.sweeps.grid import points
+    from jaxmarl_minimax.results.settings import grid_points
 
-    return points({str(path): scores[path].values.tolist() for path in scores.dims[:-1]})
+    return grid_points({str(path): scores[path].values.tolist() for path in scores.dims[:-1]})
 
 
 def _label(point: dict[str, Any]) -> str:
-    return ", ".join(map(spell, point.values()))
+    return ", ".join(map(format_setting, point.values()))
 
 
 def _means(scores: "Dataset") -> dict[str, Any]:

@@ -88,7 +88,7 @@ def train(
         print_json(report.scores_as_json(*scores) | {"steps": steps} | timings)
         return
     row, col = ("each " + x if x in grid else firsts[x] for x in ("learner", "opponent"))
-    players = (row or options.spell(experiment.learner).partition("(")[0]) + (
+    players = (row or options.format_setting(experiment.learner).partition("(")[0]) + (
         "" if speed else f" against {col}"
     )
     print(plain(f"{players} on {game}, {seeds:,} seed{'s' * (seeds > 1)} of {steps:,} steps"))

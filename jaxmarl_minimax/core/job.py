@@ -1,11 +1,16 @@
 """All that the sweep engine knows of an experiment."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
+import numpy as np
 from jax import Array
 from jaxtyping import Int, Key
 
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.schedules import Clock
+
+DEFAULT_POINTS = 21
 
 
 class Job(Protocol):
@@ -33,3 +38,24 @@ class Job(Protocol):
 
     def policies(self, run: Any) -> dict[str, Array]:
         """What is kept of a finished run."""
+
+
+def check_experiment(experiment: object) -> None:
+    if not hasattr(experiment, "advance"):
+        kind = type(experiment).__name__
+        raise ValueError(f"experiment must be an Experiment(game, learner), not a {kind}")
+
+
+def evaluation_steps(steps: int, points: int | Sequence[int]) -> Int[np.ndarray, "P"]:
+    """The distinct steps at which to evaluate, in order. The last is always `steps`."""
+    if checks.is_traced(steps):
+        raise ValueError("steps must be static: use jax.jit(train, static_argnames='steps')")
+    checks.check_count("steps", steps)
+    chosen = checks.real_array("points", points)
+    if chosen.ndim == 0:
+        checks.check_count("points", points)
+        chosen = np.linspace(steps, 0, min(int(chosen), steps + 1)).round()
+    else:
+        valid = (chosen >= 0) & (chosen <= steps) & (chosen % 1 == 0)
+        checks.check_each("points", chosen, valid, f"it must be a step from 0 to {steps}")
+    return np.union1d(chosen, [steps]).astype(np.int32)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from jaxmarl_minimax.plots.curves import COLOURS, count_failures, interval, plain
-from jaxmarl_minimax.results.settings import spell
+from jaxmarl_minimax.results.settings import format_setting
 
 _PANEL = 3.4, 2.5  # inches
 _MOST_IN_LEGEND = 8
@@ -35,11 +35,11 @@ def draw_curves(drawing: Figure, curves: xarray.DataArray, statistic: str) -> No
         for i, line in enumerate(lines):
             named = i % math.ceil(len(lines) / _MOST_IN_LEGEND) == 0
             lost = count_failures(line)
-            label = spell(line[along].item()) if along and (named or lost) else None
+            label = format_setting(line[along].item()) if along and (named or lost) else None
             interval(axes, line, label, statistic=statistic, color=_colour(i, len(lines)))
         if axes.get_legend_handles_labels()[1]:
             axes.legend(title=along and plain(along))
-        title = "\n".join(f"{path}={spell(panel[path].item())}" for path in others)
+        title = "\n".join(f"{path}={format_setting(panel[path].item())}" for path in others)
         axes.set(xlabel="Steps", ylabel=plain(curves.name), title=plain(title))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     drawing.suptitle(f"{curves.sizes['seed']:,} seeds: {statistic} and its 95% interval")

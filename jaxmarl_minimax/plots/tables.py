@@ -10,7 +10,7 @@ from matplotlib.image import AxesImage
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.plots.curves import plain
-from jaxmarl_minimax.results.settings import spell
+from jaxmarl_minimax.results.settings import format_setting
 from jaxmarl_minimax.results.statistics import summarize
 
 _MOST_LABELLED = 12  # cells along a side
@@ -36,7 +36,9 @@ def heat_map(axes: Axes, values: xarray.DataArray, *, statistic: str = "mean") -
     down, across = summary.estimate.dims
     table = summary.estimate.values
     image = axes.imshow(table, cmap="viridis", aspect="auto")
-    rows, cols = ([spell(label) for label in values[path].values] for path in (down, across))
+    rows, cols = (
+        [format_setting(label) for label in values[path].values] for path in (down, across)
+    )
     _label(axes, image, f"{values.name or 'value'} ({statistic})", rows, cols)
     for (i, j), lost in np.ndenumerate(summary.non_finite.values):
         if lost or max(table.shape) <= _MOST_LABELLED:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxmarl_minimax.core.fingerprint import digest, fingerprint
 from jaxmarl_minimax.core.pytree import fields_of, is_record, recipe_of
-from jaxmarl_minimax.results.settings import spell
+from jaxmarl_minimax.results.settings import format_setting
 
 ROOT = "experiment"
 _LONGEST_LISTED = 64
@@ -113,7 +113,7 @@ class _Describer:
             return [self._once(item) for item in value]
         if isinstance(value, type) and value.__module__.startswith("jaxmarl_minimax."):
             return {"class": value.__name__}
-        name = value.__name__ if isinstance(value, type) else spell(value)
+        name = value.__name__ if isinstance(value, type) else format_setting(value)
         return {"code": name, "sha256": fingerprint(value)}
 
     def _array_entry(self, array: np.ndarray) -> Any:

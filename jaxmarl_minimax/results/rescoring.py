@@ -13,10 +13,9 @@ from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.learners.tabular.player import uniform
 from jaxmarl_minimax.metrics.episodes import evaluate, trajectories, yardsticks
 from jaxmarl_minimax.results.result import Point, Result
-from jaxmarl_minimax.results.settings import change_all
+from jaxmarl_minimax.results.settings import change_all, grid_points
 from jaxmarl_minimax.solvers.equilibrium import exploitability, solve_game
 from jaxmarl_minimax.solvers.match import match
-from jaxmarl_minimax.sweeps.grid import points
 from jaxmarl_minimax.training.challenge import challenge
 
 _TABLE_ENTRIES_AT_ONCE = 2**22
@@ -58,7 +57,7 @@ def record(
     result: Result, changes: Mapping[str, Any], episodes: int, seed: int
 ) -> dict[str, np.ndarray]:
     """The pursuit's episodes that `rescore` scores, each array as `[*grid, seed, episode, ...]`."""
-    envs = [_env(result, point, changes) for point in points(result.grid)]
+    envs = [_env(result, point, changes) for point in grid_points(result.grid)]
     first, *others = (
         jax.eval_shape(lambda x=env: trajectories(x, "random", episodes)) for env in envs
     )
@@ -70,7 +69,7 @@ def record(
     check_memory("the trajectories", shapes, "ask for fewer episodes")
     frames = {name: np.empty(x.shape, x.dtype) for name, x in shapes.items()}
     places = np.ndindex(result.finite.shape)
-    for env, point in zip(envs, points(result.grid), strict=True):
+    for env, point in zip(envs, grid_points(result.grid), strict=True):
         for policy, place in zip(_policies(result, point), places, strict=False):
             for name, values in trajectories(env, policy, episodes, seed).items():
                 frames[name][place] = values
@@ -117,6 +116,6 @@ def _over(
 ) -> xarray.Dataset:
     """`scores` at every point of a grid. Each of its arrays runs along the `last` axis."""
     coords = grid | last
-    stacked = _stacked([scores(point) for point in points(grid)])
+    stacked = _stacked([scores(point) for point in grid_points(grid)])
     shape = tuple(map(len, coords.values()))
     return xarray.Dataset({k: (list(coords), x.reshape(shape)) for k, x in stacked.items()}, coords)

@@ -18,7 +18,7 @@ from jaxmarl_minimax.results.description import Description
 from jaxmarl_minimax.results.export import write_csv
 from jaxmarl_minimax.results.failures import Label, list_failures
 from jaxmarl_minimax.results.rebuild import rebuild
-from jaxmarl_minimax.results.settings import spell
+from jaxmarl_minimax.results.settings import format_setting
 
 Point = Mapping[str, Any]
 
@@ -130,9 +130,9 @@ class Result:
         labels = self.grid[path]
         if isinstance(value, int | float) and value in labels:
             return labels.index(value)
-        spelt = [spell(label) for label in labels]
-        checks.check_choice(f"value of {path}", spell(value), spelt)
-        return spelt.index(spell(value))
+        texts = [format_setting(label) for label in labels]
+        checks.check_choice(f"value of {path}", format_setting(value), texts)
+        return texts.index(format_setting(value))
 
     def _experiment(
         self, point: Point | None, part: str, given: Mapping[str, Any] | None, *, to_train: bool

@@ -1,7 +1,8 @@
 """An experiment's settings, addressed by paths such as `learner.exploration`."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import jax
@@ -39,20 +40,25 @@ def change_all(
     return settings
 
 
-def spell(value: Any) -> str:
+def grid_points(axes: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
+    """Every combination, with the last path changing fastest. With no axes there is one."""
+    return (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))
+
+
+def format_setting(value: Any) -> str:
     """A short text for a setting: what `--set` would take, where it can."""
     for name, schedule in SCHEDULES.items():
         if isinstance(value, schedule):
-            return f"{name}({','.join(map(spell, vars(value).values()))})"
+            return f"{name}({','.join(map(format_setting, vars(value).values()))})"
     if recipe := recipe_of(value):
         return str(recipe.name)
     if is_record(value):
-        spelt = {x: spell(getattr(value, x.name)) for x in fields_of(value) if x.init}
-        unsaid = {x: ("array", "auto", spell(x.default)) for x in spelt}
-        changed = [f"{x.name}={text}" for x, text in spelt.items() if text not in unsaid[x]]
+        texts = {x: format_setting(getattr(value, x.name)) for x in fields_of(value) if x.init}
+        unsaid = {x: ("array", "auto", format_setting(x.default)) for x in texts}
+        changed = [f"{x.name}={text}" for x, text in texts.items() if text not in unsaid[x]]
         return type(value).__name__ + (f"({','.join(changed)})" if changed else "")
     if type(value) in (tuple, list):
-        return f"({','.join(map(spell, value))})"
+        return f"({','.join(map(format_setting, value))})"
     if value is None or isinstance(value, bool | np.bool):
         return "auto" if value is None else str(value).lower()
     if isinstance(value, str | int | float) or getattr(value, "shape", None) == ():

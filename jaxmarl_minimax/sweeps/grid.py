@@ -4,14 +4,14 @@ import dataclasses
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.fingerprint import fingerprint
 from jaxmarl_minimax.core.job import Job
 from jaxmarl_minimax.results.description import as_written
-from jaxmarl_minimax.results.settings import change_all, spell
+from jaxmarl_minimax.results.settings import change_all, format_setting, grid_points
 
 MOST_POINTS = 100_000
 
@@ -34,17 +34,12 @@ class Grid:
         checks.check_count("the number of grid points", size, most=MOST_POINTS)
         built: dict[Any, Any] = {}
         values = {path: axis.values() for path, axis in labelled.items()}
-        jobs = [change_all(job, point, built) for point in points(values)]
+        jobs = [change_all(job, point, built) for point in grid_points(values)]
         return cls({path: list(axis) for path, axis in labelled.items()}, jobs)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.labels.values()))
-
-
-def points(axes: Mapping[str, Iterable[Any]]) -> Iterator[dict[str, Any]]:
-    """Every combination, with the last path changing fastest. With no axes there is one."""
-    return (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))
 
 
 def _labelled(path: str, axis: Any) -> dict[Any, Any]:
@@ -56,7 +51,7 @@ def _labelled(path: str, axis: Any) -> dict[Any, Any]:
     items = [as_written(x) if _is_scalar(x) else x for x in items]
     kinds = set(map(type, items))
     exact = kinds <= {int, float} and all(isinstance(x, float) or abs(x) < 2**31 for x in items)
-    labels = items if exact or kinds == {bool} else [spell(item) for item in items]
+    labels = items if exact or kinds == {bool} else [format_setting(item) for item in items]
 
     uses = Counter(labels)
     alike = [x for x, label in zip(items, labels, strict=True) if uses[label] > 1]

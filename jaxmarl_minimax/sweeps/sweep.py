@@ -10,14 +10,13 @@ import numpy as np
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.fingerprint import with_current_code
-from jaxmarl_minimax.core.job import Job
+from jaxmarl_minimax.core.job import DEFAULT_POINTS, Job, check_experiment, evaluation_steps
 from jaxmarl_minimax.results.failures import warn_of_failures
 from jaxmarl_minimax.results.result import Result
 from jaxmarl_minimax.sweeps.campaign import Campaign
 from jaxmarl_minimax.sweeps.grid import Axes, Grid
 from jaxmarl_minimax.sweeps.hosts import Hosts
 from jaxmarl_minimax.sweeps.progress import Progress
-from jaxmarl_minimax.training.train import DEFAULT_POINTS, check_experiment, evaluation_steps
 
 
 def sweep(

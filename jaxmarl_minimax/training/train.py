@@ -5,17 +5,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int, Key, UInt32
 
-from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.fingerprint import with_current_code
+from jaxmarl_minimax.core.job import DEFAULT_POINTS, check_experiment, evaluation_steps
 from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.training.experiment import Experiment
-
-DEFAULT_POINTS = 21
 
 
 @frozen
@@ -74,27 +71,6 @@ def train(
         raise ValueError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}")
     with with_current_code(experiment):
         return _train(key, experiment, evaluation_steps(steps, points))
-
-
-def check_experiment(experiment: Any) -> None:
-    if not hasattr(experiment, "advance"):
-        kind = type(experiment).__name__
-        raise ValueError(f"experiment must be an Experiment(game, learner), not a {kind}")
-
-
-def evaluation_steps(steps: int, points: int | Sequence[int]) -> Int[np.ndarray, "P"]:
-    """The distinct steps at which to evaluate, in order. The last is always `steps`."""
-    if checks.is_traced(steps):
-        raise ValueError("steps must be static: use jax.jit(train, static_argnames='steps')")
-    checks.check_count("steps", steps)
-    chosen = checks.real_array("points", points)
-    if chosen.ndim == 0:
-        checks.check_count("points", points)
-        chosen = np.linspace(steps, 0, min(int(chosen), steps + 1)).round()
-    else:
-        valid = (chosen >= 0) & (chosen <= steps) & (chosen % 1 == 0)
-        checks.check_each("points", chosen, valid, f"it must be a step from 0 to {steps}")
-    return np.union1d(chosen, [steps]).astype(np.int32)
 
 
 @jax.jit
