@@ -9,20 +9,20 @@ _HOMES = {
     "Clock": "core.schedules",
     "Experiment": "training.experiment",
     "Geometric": "core.schedules",
-    "JointActionLearner": "learners.tabular.rivals",
+    "JointActionLearner": "learners.tabular.joint_action",
     "Learner": "learners.tabular.player",
     "Linear": "core.schedules",
     "MarkovGame": "envs.markov_game",
     "MinimaxDQN": "learners.deep.minimax_dqn",
     "MinimaxQ": "learners.tabular.minimax_q",
     "Pursuit": "envs.pursuit.task",
-    "QLearning": "learners.tabular.rivals",
+    "QLearning": "learners.tabular.q_learning",
     "Ramp": "core.schedules",
     "Result": "results.result",
     "SharedDQN": "learners.deep.shared_dqn",
     "Step": "core.environment",
     "SwarmEnv": "core.environment",
-    "WolfPHC": "learners.tabular.rivals",
+    "WolfPHC": "learners.tabular.wolf_phc",
     "ZeroSumEnv": "core.environment",
     "best_response": "solvers.response",
     "challenge": "training.challenge",
@@ -71,11 +71,13 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.interop.npz import save_game as save_game
     from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN as MinimaxDQN
     from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN as SharedDQN
+    from jaxmarl_minimax.learners.tabular.joint_action import (
+        JointActionLearner as JointActionLearner,
+    )
     from jaxmarl_minimax.learners.tabular.minimax_q import MinimaxQ as MinimaxQ
     from jaxmarl_minimax.learners.tabular.player import Learner as Learner
-    from jaxmarl_minimax.learners.tabular.rivals import JointActionLearner as JointActionLearner
-    from jaxmarl_minimax.learners.tabular.rivals import QLearning as QLearning
-    from jaxmarl_minimax.learners.tabular.rivals import WolfPHC as WolfPHC
+    from jaxmarl_minimax.learners.tabular.q_learning import QLearning as QLearning
+    from jaxmarl_minimax.learners.tabular.wolf_phc import WolfPHC as WolfPHC
     from jaxmarl_minimax.metrics.episodes import evaluate as evaluate
     from jaxmarl_minimax.metrics.episodes import trajectories as trajectories
     from jaxmarl_minimax.results.folder import load as load

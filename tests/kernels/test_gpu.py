@@ -199,9 +199,9 @@ def test_the_gpu_keeps_the_guarantee_in_tracked_games(actions):
 
 
 @needs_gpu
-@pytest.mark.parametrize("rival", [jm.QLearning, jm.JointActionLearner, jm.WolfPHC])
-def test_rivals_train_on_the_gpu_as_on_the_cpu(rival):
-    experiment = jm.Experiment(random_game(0, 20, 3, 4, illegal=0.2), rival(initial_noise=1.0))
+@pytest.mark.parametrize("baseline", [jm.QLearning, jm.JointActionLearner, jm.WolfPHC])
+def test_baselines_train_on_the_gpu_as_on_the_cpu(baseline):
+    experiment = jm.Experiment(random_game(0, 20, 3, 4, illegal=0.2), baseline(initial_noise=1.0))
     train = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 100, points=1))
     assert_gpu_matches_cpu(train, np.arange(200))
 

@@ -71,11 +71,11 @@ def test_jit_and_vmap_over_games_and_policies():
     discounts = np.float32([0.3, 0.6, 0.9])
     values = jax.jit(jax.vmap(lambda x: jm.solve_game(big_match(x)).value))(discounts)
     np.testing.assert_allclose(values, 1 / (2 * (1 - discounts)), rtol=1e-6)
-    game, odds = jm.make("matching-pennies"), np.linspace(0, 1, 5)
-    policies = np.stack([odds, 1 - odds], -1)[:, None]
+    game, heads = jm.make("matching-pennies"), np.linspace(0, 1, 5)
+    policies = np.stack([heads, 1 - heads], -1)[:, None]
     mapped = jax.jit(jax.vmap(jm.exploitability, (None, 0)))(game, policies)
     for losses in (mapped, jm.exploitability(game, policies)):
-        np.testing.assert_allclose(losses, abs(2 * odds - 1), atol=1e-7)
+        np.testing.assert_allclose(losses, abs(2 * heads - 1), atol=1e-7)
 
 
 def test_not_converging_gives_no_answer():

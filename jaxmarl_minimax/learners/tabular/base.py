@@ -96,10 +96,10 @@ class TabularLearner:
         target = reward + discount * read(tables.values, successor)
         step_size = ByVisits.suited_to(seat.discount) if self.step_size is None else self.step_size
         change = rate_at(step_size, clock, visits) * (target - old)
-        return old + _dithered(change, old, visits), visits + 1
+        return old + _stochastically_rounded(change, old, visits), visits + 1
 
 
-def _dithered(change: Array, old: Array, visits: Int[Array, ""]) -> Float[Array, ""]:
+def _stochastically_rounded(change: Array, old: Array, visits: Int[Array, ""]) -> Float[Array, ""]:
     """`change`, offset so that `old + change` rounds correctly on average.
 
     Late in a run, changes fall below float32's spacing, and plain rounding would halt learning.

@@ -15,11 +15,11 @@ def test_wolf_phc_approaches_a_lopsided_equilibrium_in_self_play():
     assert abs(policies["col"][:, 0, 0] - 0.4).mean() < 0.03
 
 
-@pytest.mark.parametrize("rival", [jm.QLearning, jm.JointActionLearner, jm.WolfPHC])
-def test_rivals_find_the_best_response_to_a_fixed_opponent(rival):
+@pytest.mark.parametrize("baseline", [jm.QLearning, jm.JointActionLearner, jm.WolfPHC])
+def test_baselines_find_the_best_response_to_a_fixed_opponent(baseline):
     game = random_game(1, 6, 3, 4)
     fixed = np.random.default_rng(0).dirichlet(np.ones(4), 6)
-    run = jm.train(KEY, jm.Experiment(game, rival(), fixed), 1_000_000, points=1)
+    run = jm.train(KEY, jm.Experiment(game, baseline(), fixed), 1_000_000, points=1)
     best = jm.best_response(game, fixed, player="col")
     assert best.value - jm.solve_game(game).value > 1
     assert best.value - jm.match(game, run.row, fixed).value < 0.03

@@ -1,0 +1,56 @@
+"""Q-learning, from Watkins (1989), and the update that the other baselines share with it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int, Key
+
+from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.core.schedules import Clock
+from jaxmarl_minimax.kernels import read, write
+from jaxmarl_minimax.learners.tabular.base import TabularLearner
+from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
+
+
+class Tables(NamedTuple):
+    """What a baseline learner knows: of every state, or without the S axis, of one."""
+
+    q: Float[Array, "*entries"]
+    visits: Int[Array, "*entries"]
+    values: Float[Array, "*S"]
+    policy: Float[Array, "*S A"]
+    average_policy: Float[Array, "*S A"] | None = None
+
+
+@frozen
+class QLearning(TabularLearner):
+    """Q-learning (Watkins 1989), which takes the opponent for part of the environment.
+
+    Its policy is greedy, with ties shared evenly. Settings are `TabularLearner`'s.
+    """
+
+    def init(self, key: Key[Array, ""], seat: Seat) -> Tables:
+        return Tables(*self._first_tables(key, seat, joint=False))
+
+    def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
+        state, played = transition.state, transition[1 : tables.q.ndim]
+        new, visits = self._step_toward_target(tables, seat, transition, clock)
+        known, legal = jax.tree.map(lambda table: read(table, state), tables), seat.legal_in(state)
+        q, counts = write(known.q, new, *played), write(known.visits, visits, *played)
+        known = self._revise(known._replace(q=q, visits=counts), legal, clock)
+        return jax.tree.map(lambda table, row: write(table, row, state), tables, known)
+
+    def _revise(self, known: Tables, legal: Bool[Array, "A"], clock: Clock) -> Tables:
+        """One state's value and policy, given its new Q."""
+        value, policy = greedy(known.q, legal)
+        return known._replace(values=value, policy=policy)
+
+
+def greedy(
+    q: Float[Array, "A"], legal: Bool[Array, "A"]
+) -> tuple[Float[Array, ""], Float[Array, "A"]]:
+    """The best legal value, and the policy that shares its probability among the ties."""
+    q = jnp.where(legal, q, -jnp.inf)
+    return q.max(), uniform(legal & (q >= q.max()), q.dtype)
