@@ -51,7 +51,7 @@ def plan(block: Block) -> Plan:
     for variable in block.outputs:
         demand[variable] += variable.size
     for op in reversed(_reads_first(block.ops)):
-        if op.name not in RULES and op.name not in ("cond", "while"):
+        if op.name not in RULES and op.name not in ("cond", "reshape", "while"):
             raise UnsupportedError(op.name)
         homes = {i: j for i, j in _homes(op).items() if op.inputs[j] not in demand}
         owned = {i: Var(op.inputs[i].shape, op.inputs[i].dtype) for i in _written(op, homes)}

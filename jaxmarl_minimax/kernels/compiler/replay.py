@@ -7,11 +7,11 @@ as soon as nothing needs the old table.
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jax.extend.core import ClosedJaxpr
 
-from jaxmarl_minimax.kernels.batch import SMALL
+from jaxmarl_minimax.kernels.batch import SMALL, in_place
 from jaxmarl_minimax.kernels.compiler.machine import (
     Machine,
     Memory,
@@ -48,9 +48,23 @@ Home = Stored | None  # where a result crosses a branch or loop: in this memory,
 
 
 def replay_program(
-    machine: Machine, program: ClosedJaxpr, args: Sequence[Memory], results: Sequence[Memory]
+    machine: Machine,
+    program: ClosedJaxpr,
+    argument: Callable[[int], object],
+    result: Callable[[int], object],
 ) -> None:
-    """Write the code that reads `args` and fills `results`, which may be some of the same."""
+    """Write the code that reads the program's arguments and fills its results.
+
+    `argument(i)` and `result(i)` give a memory's handle. A result made in place needs none.
+    """
+    args = [
+        Memory(argument(i), x.dtype, x.size, writable=in_place(program, i))
+        for i, x in enumerate(program.in_avals)
+    ]
+    results = [
+        args[i] if in_place(program, i) else Memory(result(i), x.dtype, x.size, writable=True)
+        for i, x in enumerate(program.out_avals)
+    ]
     planned, storage = plan(flatten(program, machine.platform)), Storage(machine, [], set())
     sources, targets = (
         [Stored(machine, x.shape, memory) for x, memory in zip(*pair, strict=True)]

@@ -284,11 +284,9 @@ def _corner(shape: Shape, axis: int, start: int) -> list[Position]:
     return [start if i == axis else 0 for i in range(len(shape))]
 
 
-# These only choose among their first operand's elements.
-VIEWS: dict[str, Rule] = {
+_VIEW_RULES: dict[str, Rule] = {
     "broadcast_in_dim": _broadcast_in_dim,
     "dynamic_slice": _dynamic_slice,
-    "reshape": lambda _, op, x: with_unit_axes(x, op.outputs[0].shape),  # the replay does the rest
     "rev": _reverse,
     "slice": _slice,
     "split": _split,
@@ -296,9 +294,12 @@ VIEWS: dict[str, Rule] = {
     "transpose": lambda _, op, x: transposed(x, op.params["permutation"]),
     "unstack": _split,
 }
+# These only choose among their first operand's elements.
+VIEWS = {*_VIEW_RULES, "reshape"}
 
+# The replay itself does `cond`, `while` and `reshape`, which may need storage.
 RULES: dict[str, Rule] = {
-    **VIEWS,
+    **_VIEW_RULES,
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(COMBINERS, _reduce),
     "concatenate": _concatenate,

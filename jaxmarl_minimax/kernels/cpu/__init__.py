@@ -37,16 +37,8 @@ def obstacle(program: ClosedJaxpr) -> str | None:
 def compiled(program: ClosedJaxpr, whole_tables: bool) -> Item | str:
     if program not in _items:
         machine = LLVMMachine(whole_tables)
-        args = [
-            machine.parameter(x.size, x.dtype, writable=in_place(program, i))
-            for i, x in enumerate(program.in_avals)
-        ]
-        results = [
-            args[i] if in_place(program, i) else machine.parameter(x.size, x.dtype, writable=True)
-            for i, x in enumerate(program.out_avals)
-        ]
         try:
-            replay_program(machine, program, args, results)
+            replay_program(machine, program, machine.parameter, machine.parameter)
             _items[program] = Item(
                 machine.function("item"), machine.scratch_bytes, machine.constants
             )

@@ -55,9 +55,10 @@ class LLVMMachine(Machine):
         self._loops = 0
         self._instructions = Instructions(self._emit)
 
-    def parameter(self, size: int, dtype: np.dtype, *, writable: bool) -> Memory:
+    def parameter(self, _: int) -> str:
+        """The handle of the function's next table."""
         self._parameters.append(name := f"%table{len(self._parameters)}")
-        return Memory(name, dtype, size, writable)
+        return name
 
     def function(self, name: str) -> str:
         constants = [str(memory.handle) for memory in self._constant_memories.values()]
@@ -75,9 +76,9 @@ class LLVMMachine(Machine):
             return self.pack([self.apply(name, *column, dtype=dtype) for column in columns])
         if name in LIBRARY_FUNCTIONS:
             dtype = operands[0].dtype
-        chooser = operands[:1] if name == "select_n" else []
-        widened = [self.widen(x, lanes) for x in operands[len(chooser) :]]
-        return self._instructions.apply(name, [*chooser, *widened], dtype)
+        selector = operands[:1] if name == "select_n" else []
+        widened = [self.widen(x, lanes) for x in operands[len(selector) :]]
+        return self._instructions.apply(name, [*selector, *widened], dtype)
 
     def pack(self, scalars: Values) -> Value:
         if len(scalars) == 1:

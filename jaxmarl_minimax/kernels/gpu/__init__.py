@@ -13,7 +13,7 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr
 
 from jaxmarl_minimax.kernels.batch import Batch, in_place, run_in_lockstep
-from jaxmarl_minimax.kernels.compiler.machine import Memory, UnsupportedError
+from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
 from jaxmarl_minimax.kernels.compiler.replay import replay_program
 from jaxmarl_minimax.kernels.gpu.thread import Thread
 
@@ -63,16 +63,12 @@ def run_item(
     thread: Thread, batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[Any]
 ) -> None:
     """One thread's work, on references to what `buffers` lays out."""
-    program = batch.program
-    args = [
-        Memory((inputs[i], batch.position(item, i)), x.dtype, x.size, in_place(program, i))
-        for i, x in enumerate(program.in_avals)
-    ]
-    outputs = [
-        args[i] if in_place(program, i) else Memory((fresh[i], item), x.dtype, x.size, True)
-        for i, x in enumerate(program.out_avals)
-    ]
-    replay_program(thread, program, args, outputs)
+    replay_program(
+        thread,
+        batch.program,
+        lambda i: (inputs[i], batch.position(item, i)),
+        lambda i: (fresh[i], item),
+    )
 
 
 def buffers(batch: Batch) -> tuple[list[Any], list[jax.ShapeDtypeStruct | None]]:
