@@ -183,8 +183,8 @@ class MarkovGame:
         checks.check_shape("policy", policy, legal.shape, "[states, actions]")
         actions, rows = getattr(names, player), np.asarray(policy).tolist()
         return {
-            state: dict(itertools.compress(zip(actions, odds, strict=True), allowed))
-            for state, odds, allowed in zip(names.states, rows, legal.tolist(), strict=True)
+            state: dict(itertools.compress(zip(actions, prob, strict=True), allowed))
+            for state, prob, allowed in zip(names.states, rows, legal.tolist(), strict=True)
         }
 
     def _names(self) -> Names:

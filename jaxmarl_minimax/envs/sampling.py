@@ -71,7 +71,7 @@ def choose(bits: Bits, prob: Float[Array, "n"]) -> Index:
     """Draw an index with the given probabilities."""
     if len(prob) > _FEW:
         return _compare(bits, _sums(prob))
-    # Spelt out, a few sums stay in registers. Rounding cannot carry `drawn` up to the total.
+    # Unrolled, a few sums stay in registers. Rounding cannot carry `drawn` up to the total.
     sums = list(itertools.accumulate(prob[i] for i in range(len(prob))))
     drawn = (bits >> 8).astype(prob.dtype) * 2.0**-24 * sums[-1]
     return (jnp.stack(sums) <= drawn).sum(dtype=jnp.int32)

@@ -59,8 +59,7 @@ class Backup(NamedTuple):
         prob = outcome_probabilities(game)
         weight = jnp.where(game.terminal, 0, prob * game.discount)
         successor = jnp.where(weight > 0, game.successor, 0).astype(jnp.uint32)
-        reward = jnp.moveaxis((prob * reward).sum(-1), 0, -1)
-        return cls(reward, weight.swapaxes(0, -1), successor.swapaxes(0, -1))
+        return cls(_expected(prob, reward), weight.swapaxes(0, -1), successor.swapaxes(0, -1))
 
     def played(self, row: Float[Array, "S A"], col: Float[Array, "S B"]) -> "Backup":
         """The map from state values to state values, once both policies are fixed."""
@@ -75,7 +74,7 @@ class Backup(NamedTuple):
 
         if len(self.weight) > _FEW_OUTCOMES:
             return self.reward + worth(self.weight, self.successor).sum(0)
-        # Spelt out, the lookups and their sum compile into a single pass.
+        # Unrolled, the lookups and their sum compile into a single pass.
         return sum(map(worth, self.weight, self.successor), self.reward)
 
     def sizes(self, values: Values) -> Float[Array, "*actions S"]:
@@ -172,6 +171,17 @@ def any_possible(game: Game, outcomes: Bool[Array, "S A B K"]) -> Bool[Array | n
 def outcome_probabilities(game: Game) -> Float[Array, "S A B K"]:
     legal = game.row_legal[:, :, None, None] & game.col_legal[:, None, :, None]
     return jnp.where(legal, normalised(game.prob), 0)
+
+
+def expected_reward(game: Game, reward: Shaped[Array, "S A B K"]) -> Float[Array, "A B S"]:
+    """A `Backup`'s reward, if the game's outcomes paid `reward`."""
+    return _expected(outcome_probabilities(game), reward)
+
+
+def _expected(
+    prob: Float[Array, "S A B K"], reward: Shaped[Array, "S A B K"]
+) -> Float[Array, "A B S"]:
+    return jnp.moveaxis((prob * reward).sum(-1), 0, -1)
 
 
 def check_game(game: Game) -> None:

@@ -3,16 +3,17 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import ArrayLike, Bool, Float, Int
 
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.pytree import frozen
 
 Scalar = Float[Array, ""]
 
 EXACT_GAP = 5e-13  # the share of the payoff range that float64 pivots may lose
-WIDEST_GAP = 1e-4  # of a Markov game that has converged, as a share of the rewards at stake
 
 
 @frozen
@@ -69,6 +70,12 @@ class Equilibrium(NamedTuple):
     value: Scalar
     row: Float[Array, "m"]
     col: Float[Array, "n"]
+
+
+def allowed_gap(tolerance: ArrayLike) -> Float[Array | np.ndarray, ""]:
+    """The widest gap of a Markov game that has converged, as a share of the rewards at stake."""
+    xp = jnp if checks.is_traced(tolerance) else np
+    return xp.asarray(xp.maximum(1e-4, 10 * tolerance))
 
 
 def rounding_gap(dtype: DTypeLike) -> float:

@@ -22,12 +22,12 @@ def solve_2x2(payoff: Real[Array, "2 2"], dtype: DTypeLike) -> MatrixSolution:
     saddle = maxmin >= _least(left, right)
     poison = jnp.where(jnp.isfinite(a + b + c + d), 0, jnp.nan).astype(a.dtype)
 
-    def strategy(first: Array, second: Array, odds: Array, against: Array) -> tuple[Array, Array]:
-        """Mix at `odds` to `against`, which share a sign; at a saddle, take the safer action."""
-        odds = jnp.where(saddle, first >= second, odds)
-        against = jnp.where(saddle, second >= first, against)
-        total = odds + against + poison
-        return (odds / total).astype(dtype), (against / total).astype(dtype)
+    def strategy(first: Array, second: Array, weight: Array, other: Array) -> tuple[Array, Array]:
+        """Mix in proportion to two weights of one sign; at a saddle, take the safer action."""
+        weight = jnp.where(saddle, first >= second, weight)
+        other = jnp.where(saddle, second >= first, other)
+        total = weight + other + poison
+        return (weight / total).astype(dtype), (other / total).astype(dtype)
 
     p, not_p = strategy(top, bottom, d - c, a - b)
     q, not_q = strategy(-left, -right, d - b, a - c)

@@ -12,7 +12,7 @@ from jaxtyping import ArrayLike, Float
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Backup, Game
-from jaxmarl_minimax.solvers.certificate import WIDEST_GAP, GameSolution
+from jaxmarl_minimax.solvers.certificate import GameSolution, allowed_gap
 from jaxmarl_minimax.solvers.direct import fallback
 from jaxmarl_minimax.solvers.mdp import Response, Search
 from jaxmarl_minimax.solvers.response import Side, best_response
@@ -83,7 +83,7 @@ def shortfall(value: Float[Array, ""], response: Response, player: Side) -> Floa
 def _iterated(
     game: Game, tolerance: ArrayLike, max_iterations: ArrayLike, may_stall: ArrayLike, slow: bool
 ) -> GameSolution:
-    model = mdp.Model.of(game, game.reward, slow)
+    model = mdp.Model.of(game, slow)
     found, search = _solved(game, model.backup, tolerance, max_iterations)
     lower = mdp.respond(game, model, 1, found.row, search)
     upper = mdp.respond(game, model.mirrored(game), -1, found.col, search)
@@ -118,7 +118,7 @@ def _proven(
     floor = jnp.where(may_stall, bellman.start_value(game, stakes), stakes.max())
     stakes = jnp.maximum(jnp.float64(stakes), floor)
     rounding = 4 * jnp.finfo(dtype).eps * jnp.where(game.discount < 1, bellman.horizon_of(game), 1)
-    allowed = (jnp.maximum(WIDEST_GAP, 10 * tolerance) + rounding) * stakes
+    allowed = (allowed_gap(tolerance) + rounding) * stakes
     nothing = 1e-20 * bellman.smallest_reward(stakes)
     converged = found.converged & (upper.values - lower.values <= allowed + nothing).all()
     value = jnp.clip(bellman.start_value(game, found.values), lower.value, upper.value)

@@ -108,10 +108,10 @@ def _iterated(
     shape = jnp.broadcast_shapes(row.shape[:-2], col.shape[:-2])
     row, col = (x.reshape((1,) * (len(shape) + 2 - x.ndim) + x.shape) for x in (row, col))
     search = mdp.Search(jnp.zeros_like(game.initial), tolerance, max_iterations)
+    model = mdp.Model.of(game, slow)
 
     def total(reward: Array) -> Float[Array, "*batch"]:
-        model = mdp.Model.of(game, reward.astype(game.reward.dtype), slow)
-        evaluate = functools.partial(mdp.evaluate, game, model, search)
+        evaluate = functools.partial(mdp.evaluate, game, model.paying(game, reward), search)
         return jnp.vectorize(evaluate, signature="(s,a),(s,b)->()")(row, col)
 
     figures = {name: total(reward) for name, reward in _rewards(game).items()}

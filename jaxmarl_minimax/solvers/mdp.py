@@ -47,8 +47,13 @@ class Model(NamedTuple):
     legal: Bool[Array, "S B"]
 
     @classmethod
-    def of(cls, game: Game, reward: Shaped[Array, "S A B K"], slow: bool) -> "Model":
-        return cls(_backup(game, reward), _leaving(game) if slow else None, game.col_legal)
+    def of(cls, game: Game, slow: bool) -> "Model":
+        return cls(_backup(game, game.reward), _leaving(game) if slow else None, game.col_legal)
+
+    def paying(self, game: Game, reward: Shaped[Array, "S A B K"]) -> "Model":
+        """The same moves, with other rewards."""
+        expected = _expected_reward(game, reward.astype(game.reward.dtype))
+        return self._replace(backup=self.backup._replace(reward=expected))
 
     def mirrored(self, game: Game) -> "Model":
         """With the row player as the responder."""
@@ -56,7 +61,7 @@ class Model(NamedTuple):
 
 
 # Kernels of their own, so that a batch of policies shares the work.
-_backup = array_kernel(Backup.of)
+_backup, _expected_reward = array_kernel(Backup.of), array_kernel(bellman.expected_reward)
 
 
 @array_kernel
@@ -93,9 +98,8 @@ def _respond(
     if model.leaving is not None:
         longest = functools.partial(_longest_horizon, backup, search.max_iterations)
         horizon = lax.cond(game.discount == 1, longest, lambda: bellman.horizon_of(game))
-    without_cycles = (game.discount == 1) & (
-        model.leaving is None
-    )  # so one backup a move is enough
+    # Without cycles, one backup a move is enough.
+    without_cycles = (game.discount == 1) & (model.leaving is None)
     smallest = bellman.smallest_reward(backup.reward)
     accuracy = Accuracy(search.tolerance, horizon, game.initial, smallest)
 
@@ -188,9 +192,8 @@ def _longest_horizon(backup: Backup, max_iterations: ArrayLike) -> Float[Array, 
 
 def _of_choice(table: Shaped[Array, "*outcomes B S"], choice: UInt32[Array, "S"]) -> Array:
     """A sum of masks, which unlike a lookup works on whole vectors."""
-    chosen = lax.broadcasted_iota(
-        choice.dtype, table.shape, table.ndim - 2
-    ) == lax.broadcast_to_rank(choice, table.ndim)
+    actions = lax.broadcasted_iota(choice.dtype, table.shape, table.ndim - 2)
+    chosen = actions == lax.broadcast_to_rank(choice, table.ndim)
     return jnp.where(chosen, table, 0).sum(-2, table.dtype)
 
 
@@ -205,10 +208,8 @@ def _swept(chosen: Backup, values: Values, most_ratio: Float[Array, ""]) -> Valu
         return values, values - loop[0], loop[1]
 
     values, change, earlier = lax.fori_loop(0, _SWEEP_PAIRS, sweep, (values, values, values))
-    overlap, (size, earlier_size) = (
-        (change * earlier).sum(),
-        ((x * x).sum() for x in (change, earlier)),
-    )
+    overlap = (change * earlier).sum()
+    size, earlier_size = ((x * x).sum() for x in (change, earlier))
     one_mode = (overlap > 0) & (overlap**2 >= _LEAST_ALIGNMENT * size * earlier_size)
     ratio = jnp.where(one_mode, jnp.minimum(overlap / earlier_size, most_ratio), 0)
     return values + change * (ratio / (1 - ratio))

@@ -78,7 +78,7 @@ def as_policy(
 
 @functools.partial(jax.jit, static_argnames=("player", "slow"))
 def _iterated(game: Game, policy: Array, search: Search, player: Side, slow: bool) -> Response:
-    model, sign = mdp.Model.of(game, game.reward, slow), 1
+    model, sign = mdp.Model.of(game, slow), 1
     if player == "col":
         model, sign = model.mirrored(game), -1
 

@@ -92,7 +92,7 @@ def _solve_at_every_scale(game: _Centred, dtype: DTypeLike) -> MatrixSolution:
         found = _solve_unit(clipped * (1 / reach), game.minmax_column, rounding, dtype)
         found = MatrixSolution(found.value * reach, found.row, found.col, found.gap * reach)
 
-        def judge() -> _Descent:
+        def assess() -> _Descent:
             kept = _better(best, _unclipped(found, centred, reach))
             width = -centred.T.min(0).max()
             smaller = greatest(jnp.where(jnp.abs(centred) < level / _OUTLIER, jnp.abs(centred), 0))
@@ -103,7 +103,7 @@ def _solve_at_every_scale(game: _Centred, dtype: DTypeLike) -> MatrixSolution:
             return _Descent(kept, jnp.where(deterrent, level, lower), jnp.where(done, 0, following))
 
         ordinary = (reach == spread) & (-found.value * _OUTLIER > spread)
-        return lax.cond(ordinary, lambda: _Descent(found, level, jnp.float64(0)), judge)
+        return lax.cond(ordinary, lambda: _Descent(found, level, jnp.float64(0)), assess)
 
     start = _Descent(_unsolved(centred.shape, dtype), spread, spread)
     return lax.while_loop(lambda x: (x.reach > 0) & jnp.isfinite(x.reach), descend, start).best

@@ -65,7 +65,7 @@ class Tableau(NamedTuple):
         m, n = self.shape
         row = _strategy(self.nonbasic, self.costs, m, dtype)
         col = _strategy(self.basic - m, self.levels, n, dtype)
-        # It is the rounded odds that get checked; a GPU would skip the rounding if it could.
+        # The rounded probabilities are what is checked; a GPU would skip the rounding if it could.
         return lax.optimization_barrier((row, col))
 
     def optimised(self, first: Index) -> "Tableau":
@@ -166,20 +166,20 @@ def _best(scores: Float[Array, "n"]) -> tuple[Index, Flag]:
     return (best & mask).astype(jnp.int32), best > mask
 
 
-def _ratio_test(rates: Float[Array, "n"], room: Float[Array, "n"]) -> Index:
-    """Which runs out of room first. The tiny term gives a tie at zero to the largest rate."""
-    pressure = rates * (1 / (jnp.abs(room) + 1e-15))
+def _ratio_test(rates: Float[Array, "n"], slack: Float[Array, "n"]) -> Index:
+    """Which slack runs out first. The tiny term gives a tie at zero to the largest rate."""
+    pressure = rates * (1 / (jnp.abs(slack) + 1e-15))
     return _best(jnp.where(rates > _LEAST_PIVOT, pressure, 0))[0]
 
 
 def _strategy(
     actions: Int[Array, "k"], weights: Float[Array, "k"], count: int, dtype: DTypeLike
 ) -> Float[Array, "count"]:
-    """The odds of each of `count` actions, given among other variables. NaN if none is played."""
+    """The probabilities of `count` actions, from among other variables. NaN if none is played."""
     weights = jnp.where((actions >= 0) & (actions < count) & (weights > _LEAST_WEIGHT), weights, 0)
     total = weights.sum()
-    odds = (weights * (1 / total)).astype(dtype)
-    placed = jnp.where(actions[:, None] == indices(count)[None], odds[:, None], 0).sum(0)
+    prob = (weights * (1 / total)).astype(dtype)
+    placed = jnp.where(actions[:, None] == indices(count)[None], prob[:, None], 0).sum(0)
     return jnp.where(total > 0, placed, jnp.nan)  # zeros would have no gap, and pass for a proof
 
 

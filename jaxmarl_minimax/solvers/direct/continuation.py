@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from jaxmarl_minimax.solvers.bellman import UNDISCOUNTED_HORIZON, Game
-from jaxmarl_minimax.solvers.certificate import WIDEST_GAP
+from jaxmarl_minimax.solvers.certificate import allowed_gap
 from jaxmarl_minimax.solvers.direct.fallback import HostAnswer
 from jaxmarl_minimax.solvers.direct.policy_iteration import Reply, best_reply
 from jaxmarl_minimax.solvers.direct.process import Process, start_value
@@ -120,6 +120,7 @@ def _prove(game: Game, undiscounted: Process, tolerance: float) -> Proof:
     legal, dtype = (np.asarray(game.row_legal), np.asarray(game.col_legal)), game.reward.dtype
     row, col = Guarantee(real, *legal, dtype), Guarantee(real.mirrored(), *legal[::-1], dtype)
     unit, peak = _ordinary_reward(undiscounted, legal), np.zeros(len(game.initial))
+    share = float(allowed_gap(tolerance))
 
     found = Discounted(peak, peak, (row.policy, col.policy), np.inf, 0)
     for loss in [*_LOSSES[own_loss < _LOSSES], own_loss or _LOSSES[-1] / 10]:
@@ -136,7 +137,7 @@ def _prove(game: Game, undiscounted: Process, tolerance: float) -> Proof:
         floor = np.maximum(peak, start_value(game, peak))
         if peak.any():  # a penalty beside a remote prize may be all that `unit` has seen
             unit = np.minimum(unit, np.maximum(floor, np.median(peak[peak > 0])))
-        allowed = max(WIDEST_GAP, tolerance) * np.maximum(stakes, floor.clip(1e-6 * unit, unit))
+        allowed = share * np.maximum(stakes, floor.clip(1e-6 * unit, unit))
         if (gaps <= tolerance * np.maximum(stakes, start_value(game, stakes))).all():
             break
         if loss <= _SLOWEST_LOSS and (gaps <= allowed / 4).all():
