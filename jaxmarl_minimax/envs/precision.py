@@ -6,8 +6,8 @@ from jaxtyping import Bool, Float, Real
 from jaxmarl_minimax.core import checks
 
 ADVICE = "use 64-bit mode, with jax.enable_x64(True) or JAX_ENABLE_X64=1"
+NOISE = 2e-15  # relative differences below this are float64's own rounding
 
-_NOISE = 2e-15  # relative differences below this are float64's own rounding
 _NEAR = 1e-3  # rewards whose relative difference is larger keep it well enough
 _DECADES_APART = 5  # differences with nothing between them on this scale are of two kinds
 _MOST_HORIZON_ERROR = 0.01
@@ -30,7 +30,7 @@ def check_rewards(
         np.einsum("sabk,sabk->sab", prob, x, dtype=float) for x in (reward, narrow, abs(reward))
     )
     error -= mean
-    noise, spread = _NOISE * size, _range(mean, legal, None)
+    noise, spread = NOISE * size, _range(mean, legal, None)
     lost = _range(error, legal, None) > checks.MOST_ROUNDING * spread
     if lost and spread > noise[legal].max():
         raise _blurred(abs(mean[legal]).max(), float(spread))

@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import ArrayLike
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.envs import precision
+from jaxmarl_minimax.envs import cancellation, precision
 
 Table = ArrayLike | Sequence[Any]
 
@@ -116,6 +116,8 @@ def _check_float32(tables: dict[str, Any], discount: Any, stored: bool) -> None:
     legal, reward, prob = _legal(tables), tables["reward"], tables["prob"]
     if reward.dtype != np.float32:
         precision.check_rewards(reward, prob, legal, tables["initial"])
+        if not checks.is_traced(discount):
+            cancellation.check_totals(tables, float(discount))
     if checks.is_traced(discount) or not 0.9999 < np.asarray(discount) < 1:
         return
     if stored and float(str(np.float32(discount))) == discount:

@@ -59,6 +59,78 @@ def test_a_blurred_start_is_refused_but_not_a_trap_or_a_fair_lottery():
     assert jm.solve_game(game).value == pytest.approx(0, abs=1e-8)
 
 
+def in_turn(*rewards, discount=1):
+    def outcomes(move, a, b):
+        return [(1, rewards[move], move + 1 if move + 1 < len(rewards) else None)]
+
+    return jm.MarkovGame.from_rules(0, outcomes, "a", "b", discount=discount)
+
+
+def with_a_detour(payoff, *rewards):
+    """A matrix game, after one move, whose top left entry goes on to pay `rewards`."""
+
+    def outcomes(move, a, b):
+        if move < 1:
+            return [(1, 0, 0)] if move else [(1, payoff[a][b], None if a or b else 1)]
+        return [(1, rewards[move - 1], move + 1 if move < len(rewards) else None)]
+
+    return jm.MarkovGame.from_rules(-1, outcomes, range(len(payoff)), range(2), discount=1)
+
+
+def shaped(seed, size):
+    """A random game with the same value, by potential-based shaping (Ng et al. 1999)."""
+    with jax.enable_x64(True):
+        game = jax.device_get(random_game(seed, 20, illegal=0.2))
+    potential = size * np.random.default_rng(seed).normal(size=20) * (np.arange(20) > 0)
+    following = np.where(game.terminal, 0, potential[game.successor])
+    reward = game.reward + 0.9 * following - potential[:, None, None, None]
+    return game.replace(reward=reward, initial=0)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: in_turn(1e9 + 0.3, -1e9),
+        lambda: in_turn(1 + 3e-10, -1),
+        lambda: in_turn(-4e8, *[0] * 50, 1e9 + 0.3, -6e8),
+        lambda: in_turn(9e8 + 64, -1e9, discount=0.9),  # only the discount is rounded
+        lambda: in_turn(1e9 + 33, -1e9, -33),
+        lambda: jm.MarkovGame([[[[1e9 + 0.3, -1e9]]]], [[[[0, 0]]]], [[[[0.5, 0.5]]]]),
+        lambda: with_a_detour([[0, 0], [0, 1], [-1e20, -1e20]], 1e9 + 40, -1e9),
+        *(lambda seed=seed: shaped(seed, 1e8) for seed in range(3)),
+    ],
+)
+def test_rewards_that_cancel_to_what_float32_loses_are_refused(build):
+    with pytest.raises(ValueError, match=r"that cancel to .* 64-bit mode"):
+        build()
+
+
+def test_64_bit_mode_keeps_what_is_left_when_rewards_cancel(x64):
+    assert jm.solve_game(in_turn(1e9 + 0.3, -1e9)).value == pytest.approx(0.3, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: in_turn(0.1, 0.2, -0.3),
+        lambda: in_turn(1e9, 0.3, -1e9),
+        lambda: in_turn(1e9 + 0.3, 0.1, -1e9 - 0.3),
+        lambda: in_turn(1e9 + 0.3, -9e8),
+        lambda: jm.MarkovGame.from_dense([[[-0.1]], [[0.1]]], [[[[0, 1]]]] * 2, discount=0.5),
+        lambda: with_a_detour([[0.1, 1e10 + 0.1], [-1e10 - 0.1, 0.2]], 0.3),
+        *(lambda seed=seed: shaped(seed, 10) for seed in range(3)),
+    ],
+)
+def test_rewards_that_cancel_harmlessly_are_not_refused(build):
+    rounded = build()
+    with jax.enable_x64(True):
+        exact = build()
+    values = [np.zeros(len(game.initial)) for game in (rounded, exact)]
+    for _ in range(3):
+        values = [shapley_step(*pair) for pair in zip((rounded, exact), values, strict=True)]
+    np.testing.assert_allclose(values[0][0], values[1][0], rtol=1e-4, atol=1e-5)
+
+
 def test_a_grid_can_vary_the_horizon():
     experiment, grid = jm.Experiment(jm.make("big-match")), {"env.horizon": [1, 3]}
     result = jm.sweep(experiment, 1, 10, grid=grid, points=1, progress=False)
