@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.learners.tabular.fixed import or_uniform
 from jaxmarl_minimax.learners.tabular.player import uniform
 from jaxmarl_minimax.results.failures import mask_failures
 from jaxmarl_minimax.solvers.match import match
@@ -66,12 +67,7 @@ def _figures(
     """The percentage won and the games decided, which are NaN where either policy is."""
     rows, cols = np.asarray(rows), np.asarray(cols)
     finite = np.isfinite(rows).all((1, 2)) & np.isfinite(cols).all((1, 2))
-    # `match` would refuse every policy because of one, so uniform play stands in for it.
-    rows, cols = (
-        np.where(finite[:, None, None], policies, uniform(legal))
-        for policies, legal in ((rows, game.row_legal), (cols, game.col_legal))
-    )
-    score = match(game, rows, cols)
+    score = match(game, or_uniform(rows, game.row_legal), or_uniform(cols, game.col_legal))
     return np.where(finite, [score.percent_won, score.games_decided(MATCH_STEPS)], np.nan)
 
 

@@ -35,7 +35,7 @@ def evaluate(
         with atomic_write(trajectories) as draft, draft.open("wb") as file:
             np.savez(file, allow_pickle=False, **frames)
     scores = rescoring.rescore(result, changes, episodes, seed)
-    yardsticks = rescoring.score_yardsticks(result, changes, episodes, seed)
+    yardsticks = rescoring.score_baselines(result, changes, episodes, seed)
     sampled = "win" in scores and not ("exact" in scores and scores["exact"].all())
     if json:
         by_seed = {name: scores[name].values.tolist() for name in report.headlines(scores)}

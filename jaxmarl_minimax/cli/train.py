@@ -48,7 +48,7 @@ def train(
     """Train a learner on many seeds, and score each."""
     import jax
 
-    from jaxmarl_minimax.results.rescoring import score_yardsticks
+    from jaxmarl_minimax.results.rescoring import score_baselines
     from jaxmarl_minimax.training.presets import has_network, steps_for
 
     values = options.parse_grid(options.with_game_settings(settings, horizon=horizon))
@@ -80,7 +80,7 @@ def train(
 
     if jax.process_index() > 0:
         return
-    scores = result.final, result.finite, score_yardsticks(result, {}, experiment.episodes, seed=0)
+    scores = result.final, result.finite, score_baselines(result, {}, experiment.episodes, seed=0)
     speed = _agent_steps(result)
     if json:
         timings = report.timings_as_json(result.timings)
@@ -102,10 +102,10 @@ def train(
 
 def _agent_steps(result: "Result") -> float | None:
     """A swarm's speed, in the unit that other libraries report."""
-    loops = [job.loop for job in result.jobs]
-    if not all(hasattr(loop, "agent_steps") for loop in loops):
+    jobs = [experiment.job for experiment in result.jobs]
+    if any(job.agent_steps is None for job in jobs):
         return None
-    per_update = sum(loop.agent_steps for loop in loops) / len(loops)
+    per_update = sum(x.agent_steps for x in jobs) / sum(x.updates_per_step for x in jobs)
     return per_update * result.timings.updates_per_second
 
 

@@ -1,35 +1,111 @@
-"""Environments written as functions. Each is a pytree of settings, and never resets itself."""
+"""Environments written as functions. Each is a pytree of settings, and never resets itself.
+
+`TeamEnv` is the general case. `SwarmEnv` and `ZeroSumEnv` are short ways to write the common ones.
+"""
 
 import inspect
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int, Key
+from jaxtyping import ArrayLike, Bool, Float, Int, Key, PyTree
+
+from jaxmarl_minimax.core import checks
+
+
+@runtime_checkable
+class Network(Protocol):
+    """A Flax module, or anything else with these two methods."""
+
+    def init(self, key: Key[Array, ""], inputs: PyTree, /) -> PyTree: ...
+
+    def apply(self, params: PyTree, inputs: PyTree, /) -> PyTree: ...
 
 
 class Step(NamedTuple):
-    """What a step leads to. In a swarm, `reward` and `terminated` have an entry for each agent.
+    """What a step leads to.
 
-    `terminated` means that nothing follows. `truncated` means that play was only cut short, by a
-    time limit say, so a learner still counts the value of `state`.
+    Attributes:
+        state: The next state.
+        reward: One number in a `ZeroSumEnv`, and `[agents]` in a swarm. A `TeamEnv` gives either
+            for each team, in a dictionary.
+        terminated: Whether nothing follows, shaped likewise. One flag may stand for everyone.
+        truncated: Whether play was only cut short, by a time limit say. A learner then still
+            counts the value of `state`.
     """
 
-    state: Any
-    reward: Float[Array, "*agents"]
-    terminated: Bool[Array, "*agents"]
-    truncated: Bool[Array, ""]
+    state: PyTree
+    reward: PyTree[Float[ArrayLike, "..."]]
+    terminated: PyTree[Bool[ArrayLike, "..."]]
+    truncated: Bool[ArrayLike, ""]
+
+    @property
+    def all_terminated(self) -> Bool[Array, ""]:
+        return jnp.stack([jnp.all(flags) for flags in jax.tree.leaves(self.terminated)]).all()
 
     @property
     def over(self) -> Bool[Array, ""]:
         """Whether it is time for a new episode."""
-        return jnp.all(self.terminated) | self.truncated
+        return self.all_terminated | self.truncated
+
+
+class TeamSpec(NamedTuple):
+    """A team's size, its agents' number of actions, and any Q-network that is made for its task."""
+
+    agents: int
+    actions: int
+    q_network: Network | None = None
+
+
+class View(NamedTuple):
+    """What a team knows at one step. Every array leads with an axis of agents.
+
+    Attributes:
+        observation: Any pytree of arrays.
+        legal: Each agent's legal actions, or None if all are.
+        alive: Who is still playing, or None if all are. The dead's actions have no effect.
+        global_features: For a centralised critic. Only training sees them.
+        state: In a two-player game, its state, which both players know. The library sets it.
+        memory: What a recurrent policy kept from the step before. The library sets it.
+    """
+
+    observation: PyTree
+    legal: Bool[Array, "*agents actions"] | None = None
+    alive: Bool[Array, "*agents"] | None = None
+    global_features: PyTree = None
+    state: PyTree = None
+    memory: PyTree = None
+
+
+@runtime_checkable
+class TeamEnv(Protocol):
+    """Teams of agents that act at once. An episode is over when every agent has terminated."""
+
+    @property
+    def teams(self) -> Mapping[str, TeamSpec]:
+        """By name. An experiment's learner plays the first, unless it is told otherwise."""
+
+    @property
+    def horizon(self) -> int:
+        """The most steps that an episode takes."""
+
+    def reset(self, key: Key[Array, ""]) -> PyTree:
+        """The state at the start of an episode."""
+
+    def observe(self, state: PyTree) -> Mapping[str, View]:
+        """What each team sees."""
+
+    def step(
+        self, key: Key[Array, ""], state: PyTree, actions: Mapping[str, Int[Array, "_agents"]]
+    ) -> Step:
+        """All agents act at once."""
 
 
 @runtime_checkable
 class SwarmEnv(Protocol):
-    """Like agents, with the same discrete actions. An episode is over when all have terminated."""
+    """One team of like agents. An episode is over when all have terminated."""
 
     @property
     def actions(self) -> int:
@@ -39,13 +115,13 @@ class SwarmEnv(Protocol):
     def horizon(self) -> int:
         """The most steps that an episode takes."""
 
-    def reset(self, key: Key[Array, ""]) -> Any:
+    def reset(self, key: Key[Array, ""]) -> PyTree:
         """The state at the start of an episode."""
 
-    def observe(self, state: Any) -> Float[Array, "agents features"]:
-        """What each agent sees."""
+    def observe(self, state: PyTree) -> PyTree:
+        """What each agent sees: `[agents, features]`, or any pytree of `[agents, ...]`."""
 
-    def step(self, key: Key[Array, ""], state: Any, actions: Int[Array, "agents"]) -> Step:
+    def step(self, key: Key[Array, ""], state: PyTree, actions: Int[Array, "agents"]) -> Step:
         """All agents act at once."""
 
 
@@ -57,73 +133,55 @@ class ZeroSumEnv(Protocol):
     def discount(self) -> float | Float[Array, ""]:
         """From 0 to 1."""
 
-    def reset(self, key: Key[Array, ""]) -> Any:
+    def reset(self, key: Key[Array, ""]) -> PyTree:
         """The state at the start of a game."""
 
-    def observe(self, state: Any) -> Float[Array, "features"]:
-        """The state, as a network should see it."""
+    def observe(self, state: PyTree) -> PyTree:
+        """The state, as a network should see it: `[features]`, or any pytree."""
 
-    def legal(self, state: Any) -> tuple[Bool[Array, "A"], Bool[Array, "B"]]:
+    def legal(self, state: PyTree) -> tuple[Bool[Array, "A"], Bool[Array, "B"]]:
         """Each side's legal actions."""
 
     def step(
-        self, key: Key[Array, ""], state: Any, row: Int[Array, ""], col: Int[Array, ""]
+        self, key: Key[Array, ""], state: PyTree, row: Int[Array, ""], col: Int[Array, ""]
     ) -> Step:
         """Both players act at once."""
 
 
-def refuse_masked_swarm(env: object) -> None:
-    """Nothing that plays a swarm reads masks, so it would take the actions that they forbid.
+def intended_protocol(env: object) -> type:
+    """The protocol that `env` is written for, even if it lacks some members.
 
-    A swarm with `legal` may pass for a `ZeroSumEnv`, so this comes before any test of its kind.
+    A swarm may have `legal` and `discount` too, so the arguments of `step` come before those.
     """
-    if callable(getattr(env, "legal", None)) and _steps_as_swarm(env):
+    members = dir(env)
+    if _step_takes(env, 4) and not _step_takes(env, 3):
+        return ZeroSumEnv
+    teams = getattr(env, "teams", None)
+    if teams is not None and "actions" not in members:
+        return TeamEnv
+    if isinstance(teams, Mapping) and all(isinstance(x, TeamSpec) for x in teams.values()):
+        return TeamEnv
+    two_players = "legal" in members or ("discount" in members and "actions" not in members)
+    only_swarm = _step_takes(env, 3) and not _step_takes(env, 4)
+    return ZeroSumEnv if two_players and not only_swarm else SwarmEnv
+
+
+def check_members(name: str, value: object, protocol: type) -> None:
+    """Require a pytree that has every member of `protocol`."""
+    if isinstance(value, type):
+        raise ValueError(f"{name} must be an instance, such as {value.__name__}(), not the class")
+    members = [member for member in dir(protocol) if not member.startswith("_")]
+    if missing := [member for member in members if not hasattr(value, member)]:
         raise ValueError(
-            f"{type(env).__name__} is a swarm with a legal method, and swarms cannot have illegal"
-            " actions. Remove legal, and let step give those actions a meaning, such as waiting"
+            f"{name} is a {type(value).__name__}: to be a {protocol.__name__}, it needs"
+            f" {', '.join(missing)}"
         )
+    checks.check_pytree(name, value)
 
 
-def _steps_as_swarm(env: object) -> bool:
-    """Whether `step` takes all the actions as one argument, and not a row and a column."""
-    step = getattr(env, "step", None)
-    if isinstance(env, type) or not callable(step):
+def _step_takes(env: object, count: int) -> bool:
+    try:
+        inspect.signature(getattr(env, "step", None)).bind(*range(count))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
         return False
-
-    def takes(count: int) -> bool:
-        try:
-            inspect.signature(step).bind(*range(count))
-        except (TypeError, ValueError):
-            return False
-        return True
-
-    if takes(3) != takes(4):
-        return takes(3)
-    return isinstance(env, SwarmEnv) and not isinstance(env, ZeroSumEnv)
-
-
-def action_counts(env: ZeroSumEnv) -> tuple[int, int]:
-    row, col = jax.eval_shape(_first_legal, env)
-    return len(row), len(col)
-
-
-def for_training(env: Any) -> list[Any]:
-    """The environments to train in for `env`: itself, unless it has a `for_training` method."""
-    return env.for_training() if hasattr(env, "for_training") else [env]
-
-
-def observation_shape(env: SwarmEnv) -> tuple[int, int]:
-    """The number of agents, and of features."""
-    return jax.eval_shape(_first_observations, env).shape
-
-
-def agent_count(env: SwarmEnv) -> int:
-    return observation_shape(env)[0]
-
-
-def _first_legal(env: ZeroSumEnv) -> tuple[Array, Array]:
-    return env.legal(env.reset(jax.random.key(0)))
-
-
-def _first_observations(env: SwarmEnv) -> Array:
-    return env.observe(env.reset(jax.random.key(0)))
+    return True

@@ -8,15 +8,10 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import (
-    Step,
-    SwarmEnv,
-    ZeroSumEnv,
-    agent_count,
-    refuse_masked_swarm,
-)
+from jaxmarl_minimax.core.environment import Step, SwarmEnv, ZeroSumEnv
 from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.teams import as_teams
 from jaxmarl_minimax.envs.views import Tabulated
 
 DEFAULT_HORIZON = 1000
@@ -28,7 +23,7 @@ class Swarm:
 
     @property
     def names(self) -> list[str]:
-        return [f"agent_{i}" for i in range(agent_count(self.env))]
+        return [f"agent_{i}" for i in range(as_teams(self.env).agents)]
 
     def reset(self, key: Key[Array, ""]) -> Any:
         return self.env.reset(key)
@@ -74,7 +69,6 @@ class Pair:
 
 
 def by_agent(env: Any, horizon: int | None) -> Swarm | Pair:
-    refuse_masked_swarm(env)
     if isinstance(env, MarkovGame | ZeroSumEnv):
         horizon = DEFAULT_HORIZON if horizon is None else horizon
         checks.check_count("horizon", horizon)

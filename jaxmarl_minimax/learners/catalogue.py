@@ -1,15 +1,17 @@
 """Learners by name."""
 
-from typing import Any
-
+from jaxmarl_minimax.core.agent import Agent
+from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.teams import Environment, as_teams
 from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN
 from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
 from jaxmarl_minimax.learners.tabular.joint_action import JointActionLearner
 from jaxmarl_minimax.learners.tabular.minimax_q import MinimaxQ
+from jaxmarl_minimax.learners.tabular.player import Learner
 from jaxmarl_minimax.learners.tabular.q_learning import QLearning
 from jaxmarl_minimax.learners.tabular.wolf_phc import WolfPHC
 
-LEARNERS: dict[str, Any] = {
+LEARNERS: dict[str, type] = {
     "minimax-q": MinimaxQ,
     "q-learning": QLearning,
     "joint-action": JointActionLearner,
@@ -17,3 +19,22 @@ LEARNERS: dict[str, Any] = {
     "minimax-dqn": MinimaxDQN,
     "shared-dqn": SharedDQN,
 }
+
+
+def default_learner(env: Environment) -> Learner | Agent:
+    if isinstance(env, MarkovGame):
+        return MinimaxQ()
+    return MinimaxDQN() if as_teams(env).zero_sum else SharedDQN()
+
+
+def default_challenger(steps: int) -> Agent:
+    """A best-response learner, validated eight times."""
+    return SharedDQN(
+        hidden=(128, 128),
+        reward_scale=1.0,
+        n_step=3,
+        parallel=256,
+        batch_size=256,
+        replay_size=2**17,
+        validate_every=max(steps // 8, 1),
+    )

@@ -1,41 +1,81 @@
-"""Whole episodes of a swarm, played to score a policy or to watch it."""
+"""Whole episodes of frozen policies, played to score them or to watch them."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Key
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import SwarmEnv, agent_count, refuse_masked_swarm
 from jaxmarl_minimax.core.fingerprint import with_current_code
-from jaxmarl_minimax.core.pytree import as_pytree, in_any_run, select
-from jaxmarl_minimax.envs.pursuit.baseline import Scripted
-from jaxmarl_minimax.envs.pursuit.task import Pursuit
+from jaxmarl_minimax.core.pytree import in_any_run, select
+from jaxmarl_minimax.envs.teams import Environment, Scores, Teams, as_teams
 from jaxmarl_minimax.kernels import random
+from jaxmarl_minimax.metrics.play import (
+    Frozen,
+    PoliciesLike,
+    Position,
+    begin,
+    checked_policies,
+    take_step,
+)
 
-Policy = Callable[[Float[Array, "agents features"]], Array]
-
-DEFAULT_EPISODES = 512
+DEFAULT_EPISODES, MOST_EPISODES = 512, 2**20
 _AGENTS_SCORED, _LEAST_EPISODES = 8192, 8
 _AGENTS_AT_ONCE = {"cpu": 1024, "default": 2**20}  # a CPU is fastest within its cache
 _EVALUATION_STREAM = 2**32 - 2  # out of reach of the streams that a run splits from its key
 
 
+class Outcome(NamedTuple):
+    """An episode so far. Rewards are means over each team's agents.
+
+    Attributes:
+        total: Each team's total reward.
+        payoff: The same, discounted if the environment has a discount.
+        length: The steps taken.
+        terminated: Whether the episode has come to its own end.
+        over: Whether it has ended in any way.
+    """
+
+    total: dict[str, Float[Array, "*episodes"]]
+    payoff: dict[str, Float[Array, "*episodes"]]
+    length: Int[Array, "*episodes"]
+    terminated: Bool[Array, "*episodes"]
+    over: Bool[Array, "*episodes"]
+
+
+class Frame(NamedTuple):
+    """A state, and the step that led to it. Where none did, actions and rewards are 0."""
+
+    state: PyTree
+    actions: dict[str, Int[Array, "..."]]
+    rewards: dict[str, Float[Array, "..."]]
+
+
 def evaluate(
-    env: SwarmEnv, policy: Policy | str, episodes: int | None = None, seed: int = 0
-) -> dict[str, Float[Array, ""]]:
-    """Score a policy on episodes that no run trains or validates on.
+    env: Environment,
+    policy: PoliciesLike,
+    episodes: int | None = None,
+    seed: int = 0,
+    *,
+    player: str | None = None,
+) -> Scores:
+    """Score policies on episodes that no run trains or validates on.
 
     Args:
-        env: A swarm, which need not be the one that the policy was trained in.
-        policy: A function from all the agents' observations to their actions; `"random"`; or, for
-            the pursuit, `"scripted"`.
+        env: Any environment, which need not be the one that the policy was trained in.
+        policy: A trained policy, a function, `"random"`, or one of the environment's baselines,
+            such as the pursuit's `"scripted"`. For several teams, a dictionary of those.
         episodes: How many. By default 512, or fewer for over 16 agents.
         seed: Which.
+        player: Whose `return` it is. By default the first team's.
+
+    Returns:
+        An agent's mean `return`, each team's as `{team}_return` where there are several, and the
+        environment's own scores.
 
     Example:
         >>> import jaxmarl_minimax as jm
@@ -43,99 +83,90 @@ def evaluate(
         1.0
     """
     with with_current_code(env, policy):
-        return score(env, *_checked(env, policy, episodes, seed))
+        teams = as_teams(env)
+        episodes = default_episodes(teams) if episodes is None else episodes
+        key = evaluation_key(episodes, seed)
+        checks.check_choice("player", player := player or teams.names[0], teams.names)
+        return score(teams, checked_policies(teams, policy), key, episodes, player)
 
 
-def trajectories(
-    env: Pursuit, policy: Policy | str, episodes: int = 1, seed: int = 0
-) -> dict[str, Array]:
-    """The pursuit's episodes that `evaluate` scores, as the start and then every step.
-
-    Returns `pursuers` as `[episode, step, agent, 2]`, `target` as `[episode, step, 2]` and
-    `collided` as `[episode, step, agent]`. The frame that ends an episode repeats.
-    """
-    if not isinstance(env, Pursuit):
-        raise ValueError(f"only the pursuit has trajectories, and this is {type(env).__name__}")
-    return _trajectories(env, *_checked(env, policy, episodes, seed))
-
-
-@functools.partial(jax.jit, static_argnames="episodes")
+@functools.partial(jax.jit, static_argnames=("episodes", "player"))
 def score(
-    env: SwarmEnv, policy: Policy | None, key: Key[Array, ""], episodes: int
-) -> dict[str, Float[Array, ""]]:
-    """The mean `return` of an agent, and whatever else the environment measures. None is random."""
-    own: Any = env if hasattr(env, "summarise") else None
-    returns, _, measured = _play(env, policy, key, episodes, own.measure if own else lambda _: None)
-    return {"return": returns.mean(), **(own.summarise(measured) if own else {})}
+    env: Teams, policies: Mapping[str, Frozen], key: Key[Array, ""], episodes: int, player: str
+) -> Scores:
+    """An agent's mean return, which a two-player game discounts, and the environment's scores."""
+    outcome, _, measured = play(env, policies, key, episodes, lambda x: env.measure(x.state))
+    returns = outcome.payoff if env.zero_sum else outcome.total
+    each = env.names if len(env.names) > 1 and not env.zero_sum else ()
+    scores = {"return": returns[player].mean()} | {f"{x}_return": returns[x].mean() for x in each}
+    return scores | env.summarise(measured)
 
 
-@functools.partial(jax.jit, static_argnames="episodes")
-def _trajectories(env: Pursuit, policy: Policy | None, key: Array, episodes: int) -> Any:
-    def frame(state: Any) -> dict[str, Array]:
-        return {name: getattr(state, name) for name in ("pursuers", "target", "collided")}
+def play(
+    env: Teams,
+    policies: Mapping[str, Frozen],
+    key: Key[Array, ""],
+    episodes: int,
+    watch: Callable[[Frame], PyTree],
+    horizon: int | None = None,
+) -> tuple[Outcome, PyTree, PyTree]:
+    """Each episode's outcome, and what `watch` makes of its first frame and of each later one."""
+    teams, discount = env.teams, 1 if env.discount is None else env.discount
+    idle = {name: jnp.zeros(team.agents, jnp.int32) for name, team in teams.items()}
+    unpaid = {name: jnp.zeros(team.agents) for name, team in teams.items()}
+    Carry = tuple[Position, Outcome]
 
-    _, first, later = _play(env, policy, key, episodes, frame)
-    return jax.tree.map(lambda x, y: jnp.concatenate([x[:, None], y], 1), first, later)
+    def wait(carry: Carry, key: Key[Array, ""]) -> tuple[Carry, PyTree]:
+        return carry, (idle, unpaid)
 
+    def move(carry: Carry, key: Key[Array, ""]) -> tuple[Carry, PyTree]:
+        position, so_far = carry
+        step, actions, position = take_step(env, policies, key, position, {})
+        paid, weight = jax.tree.map(jnp.mean, step.reward), discount**so_far.length
+        outcome = Outcome(
+            jax.tree.map(jnp.add, so_far.total, paid),
+            jax.tree.map(lambda payoff, x: payoff + weight * x, so_far.payoff, paid),
+            so_far.length + 1,
+            step.all_terminated,
+            step.over,
+        )
+        return select(so_far.over, wait(carry, key), ((position, outcome), (actions, step.reward)))
 
-def _play(
-    env: SwarmEnv, policy: Policy | None, key: Array, episodes: int, watch: Callable[[Any], Any]
-) -> tuple[Float[Array, "episodes"], Any, Any]:
-    """Each episode's return, and what `watch` makes of its start and of each later state."""
-    agents = agent_count(env)
+    def advance(carry: Carry, key: Key[Array, ""]) -> tuple[Carry, PyTree]:
+        carry, moved = lax.cond(in_any_run(~carry[1].over), move, wait, carry, key)
+        return carry, watch(Frame(carry[0].state, *moved))
 
-    def take_step(going: tuple[Any, Array, Array], key: Array) -> tuple[Any, Any]:
-        going = lax.cond(in_any_run(~going[1]), play_on, lambda going, _: going, going, key)
-        return going, watch(going[0])
-
-    def play_on(going: tuple[Any, Array, Array], key: Array) -> tuple[Any, Array, Array]:
-        (state, over, total), (act_key, step_key) = going, random.split(key)
-        if policy is None:
-            actions = random.randint(act_key, (agents,), 0, env.actions)
-        else:
-            actions = jnp.asarray(policy(env.observe(state)))
-            checks.check_shape("the policy's actions", actions, (agents,), "[agents]")
-        step = env.step(step_key, state, actions)
-        state, total = select(over, (state, total), (step.state, total + step.reward.mean()))
-        return state, over | step.over, total
-
-    def episode(key: Array) -> tuple[Array, Any, Any]:
+    def episode(key: Key[Array, ""]) -> tuple[Outcome, PyTree, PyTree]:
         start_key, play_key = random.split(key)
-        start = env.reset(start_key), jnp.bool(False), jnp.zeros(())
-        end, watched = lax.scan(take_step, start, random.split(play_key, env.horizon))
-        return end[2], watch(start[0]), watched
+        position, zeros = begin(env, policies, start_key), dict.fromkeys(teams, jnp.zeros(()))
+        start = position, Outcome(zeros, zeros, jnp.int32(0), jnp.bool(False), jnp.bool(False))
+        end, watched = lax.scan(advance, start, random.split(play_key, horizon or env.horizon))
+        return end[1], watch(Frame(position.state, idle, unpaid)), watched
 
     # Equal groups, the last filled out with further episodes, so that one program plays them all.
     at_once = _AGENTS_AT_ONCE.get(jax.default_backend(), _AGENTS_AT_ONCE["default"])
-    groups = -(-episodes // max(at_once // agents, 1))
+    groups = -(-episodes // max(at_once // env.agents, 1))
     played = lax.map(jax.vmap(episode), random.split(key, (groups, -(-episodes // groups))))
     return jax.tree.map(lambda x: lax.collapse(x, 0, 2)[:episodes], played)
 
 
-def _checked(env: Any, policy: Any, episodes: int | None, seed: int) -> tuple[Any, Array, int]:
-    """The policy as a pytree, the episodes' key, and their number."""
-    refuse_masked_swarm(env)
-    if not isinstance(env, SwarmEnv):
-        raise ValueError(
-            f"env must be a swarm, such as make('pursuit'), not {env!r}. A Markov game's policies"
-            " are scored by exploitability and match"
-        )
-    episodes = default_episodes(env) if episodes is None else episodes
-    checks.check_count("episodes", episodes, 1, 2**20)
+def own_score_names(env: Teams) -> list[str]:
+    """What the environment's `summarise` gives."""
+
+    def scores(env: Teams, key: Key[Array, ""]) -> Scores:
+        at_random = dict.fromkeys(env.names)
+        return env.summarise(play(env, at_random, key, 1, lambda x: env.measure(x.state))[2])
+
+    measures = jax.eval_shape(lambda key: env.measure(env.reset(key)), jax.random.key(0))
+    return [] if measures is None else list(jax.eval_shape(scores, env, jax.random.key(0)))
+
+
+def evaluation_key(episodes: int, seed: int) -> Key[Array, ""]:
+    """The key of a user's episodes, once their number and seed are checked."""
+    checks.check_count("episodes", episodes, 1, MOST_EPISODES)
     checks.check_count("seed", seed, 0)
-    if isinstance(policy, str):
-        checks.check_choice("policy", policy, yardsticks(env))
-        policy = Scripted.tuned_for(env) if policy == "scripted" else None  # type: ignore[arg-type]
-    elif not callable(policy):
-        raise ValueError(f"policy must be a function of observations, not {type(policy).__name__}")
-    key = random.fold_in(jax.random.key(seed), jnp.uint32(_EVALUATION_STREAM))
-    return as_pytree(policy), key, episodes
+    return random.fold_in(jax.random.key(seed), jnp.uint32(_EVALUATION_STREAM))
 
 
-def default_episodes(env: SwarmEnv) -> int:
-    return min(max(_AGENTS_SCORED // agent_count(env), _LEAST_EPISODES), DEFAULT_EPISODES)
-
-
-def yardsticks(env: SwarmEnv) -> list[str]:
-    """The policies that need no training."""
-    return ["scripted", "random"] if isinstance(env, Pursuit) else ["random"]
+def default_episodes(env: Teams) -> int:
+    return min(max(_AGENTS_SCORED // env.agents, _LEAST_EPISODES), DEFAULT_EPISODES)

@@ -1,5 +1,10 @@
-"""Scoring a learner against a Markov game's exact solution."""
+"""The learning curves of a Markov game, against its exact solution.
 
+Payoffs are the learner's own, so they change sign when it takes the columns.
+"""
+
+import dataclasses
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -7,10 +12,14 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.teams import SIDES
 from jaxmarl_minimax.kernels import array_kernel
+from jaxmarl_minimax.metrics.snapshot import Snapshot
 from jaxmarl_minimax.solvers import bellman
+from jaxmarl_minimax.solvers.certificate import GameSolution
 from jaxmarl_minimax.solvers.equilibrium import shortfall, solve_game
-from jaxmarl_minimax.solvers.mdp import Search
+from jaxmarl_minimax.solvers.match import expected_payoff
+from jaxmarl_minimax.solvers.mdp import Response, Search
 from jaxmarl_minimax.solvers.response import respond
 from jaxmarl_minimax.solvers.shapley import iterate_values
 
@@ -18,51 +27,127 @@ AXES: dict[str, tuple[str, ...]] = {
     "start_policy": ("action",),
     "opponent_start_policy": ("opponent_action",),
 }
+# At discount 1, an opponent that does not learn may lose without end while the learner is sound.
+MAY_BE_ENDLESS = "opponent_exploitability", "nash_conv", "return"
 _CURVE_TOLERANCE = 1e-5
 
+# Each side's worst-case values at the last evaluation, from which the next one starts.
+WorstCase = dict[str, Float[Array, "S"]]
 
-class Values(NamedTuple):
-    """A game's value from the start, and from each state."""
+
+class Truth(NamedTuple):
+    """A game's value from the start and from each state, and its whole solution if one is due."""
 
     value: Float[Array, ""]
     values: Float[Array, "S"]
+    solution: GameSolution | None
 
+    @classmethod
+    def of(cls, game: MarkovGame, slow: bool, whole: bool) -> "Truth":
+        """Unless play `may_be_slow`, the iteration's own error bound is proof enough."""
+        if game.reward.dtype.itemsize > jnp.result_type(float).itemsize:
+            raise ValueError("this game is float64: train it inside jax.enable_x64(True) too")
+        solution = solve_game(game) if slow or whole else None
+        if solution is not None and slow:
+            return cls(solution.value, solution.values, solution if whole else None)
+        return cls(*_iterated(game), solution)
 
-def solve(game: MarkovGame, slow: bool) -> Values:
-    """Unless play `may_be_slow`, the iteration's own error bound is proof enough."""
-    if game.reward.dtype.itemsize > jnp.result_type(float).itemsize:
-        raise ValueError("this game is float64: train it inside jax.enable_x64(True) too")
-    if not slow:
-        return _iterated(game)
-    solution = solve_game(game)
-    return Values(solution.value, solution.values)
+    @property
+    def first_guess(self) -> WorstCase:
+        return dict.fromkeys(SIDES, self.values)
 
 
 @array_kernel
-def _iterated(game: MarkovGame) -> Values:
+def _iterated(game: MarkovGame) -> tuple[Float[Array, ""], Float[Array, "S"]]:
     backup, tolerance = bellman.Backup.of(game, game.reward), bellman.checked_tolerance(game)
     values = iterate_values(game, backup, tolerance, bellman.MAX_ITERATIONS).values
-    return Values(
-        *(x.astype(game.reward.dtype) for x in (bellman.start_value(game, values), values))
-    )
+    dtype = game.reward.dtype
+    return bellman.start_value(game, values).astype(dtype), values.astype(dtype)
 
 
-def score(
-    game: MarkovGame,
-    slow: bool,
-    exact: Values,
-    policies: dict[str, Array],
-    values: Float[Array, "S"],
-    worst_case: Float[Array, "S"],
-) -> tuple[Float[Array, "S"], dict[str, Array]]:
-    """The policy's worst-case values, found by starting from the last ones, and the metrics."""
-    search = Search(worst_case, _CURVE_TOLERANCE, bellman.MAX_ITERATIONS)
-    response, start = respond(game, policies["row"], "row", search, slow), jnp.argmax(game.initial)
-    errors, finite = jnp.abs(values - exact.values), jnp.isfinite(exact.values)
-    return response.values, {
-        "exploitability": shortfall(exact.value, response, "row"),
-        "value": (game.initial * values).sum(),
-        "value_error": (errors / len(errors)).sum(where=finite) / finite.mean(),
-        "start_policy": policies["row"][start],
-        "opponent_start_policy": policies["col"][start],
-    }
+@dataclasses.dataclass(frozen=True)
+class ExactSnapshot(Snapshot):
+    """`values` are what the learner believes that each state is worth, if it says."""
+
+    truth: Truth
+    values: Float[Array, "S"] | None
+    guesses: WorstCase
+    slow: bool
+
+    @property
+    def opponent(self) -> str:
+        return SIDES[self.player == "row"]
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.player == "row" else -1
+
+    @functools.cached_property
+    def responses(self) -> dict[str, Response]:
+        """The best response to each side's policy."""
+        return {
+            side: respond(self.env, self.policies[side], side, _search(guess), self.slow)
+            for side, guess in self.guesses.items()
+        }
+
+    @property
+    def worst_case(self) -> WorstCase:
+        return {side: response.values for side, response in self.responses.items()}
+
+
+def exploitability(run: ExactSnapshot) -> Float[Array, ""]:
+    return shortfall(run.truth.value, run.responses[run.player], run.player)
+
+
+def opponent_exploitability(run: ExactSnapshot) -> Float[Array, ""]:
+    return shortfall(run.truth.value, run.responses[run.opponent], run.opponent)
+
+
+def nash_conv(run: ExactSnapshot) -> Float[Array, ""]:
+    return exploitability(run) + opponent_exploitability(run)
+
+
+def expected_return(run: ExactSnapshot) -> Float[Array, ""]:
+    """The pair's values lie between the two worst cases, so their mean is a good start."""
+    search = _search(run.worst_case["row"] / 2 + run.worst_case["col"] / 2)
+    row, col = (run.policies[side] for side in SIDES)
+    return run.sign * expected_payoff(run.env, row, col, search, run.slow)
+
+
+def start_policy(run: ExactSnapshot) -> Float[Array, "A"]:
+    return run.policies[run.player][jnp.argmax(run.env.initial)]
+
+
+def opponent_start_policy(run: ExactSnapshot) -> Float[Array, "B"]:
+    return run.policies[run.opponent][jnp.argmax(run.env.initial)]
+
+
+def value(run: ExactSnapshot) -> Float[Array, ""]:
+    return (run.env.initial * run.values).sum()
+
+
+def value_error(run: ExactSnapshot) -> Float[Array, ""]:
+    assert run.values is not None
+    errors = jnp.abs(run.values - run.sign * run.truth.values)
+    finite = jnp.isfinite(run.truth.values)
+    return (errors / len(errors)).sum(where=finite) / finite.mean()
+
+
+_OF_POLICIES = {
+    "exploitability": exploitability,
+    "opponent_exploitability": opponent_exploitability,
+    "nash_conv": nash_conv,
+    "return": expected_return,
+    "start_policy": start_policy,
+    "opponent_start_policy": opponent_start_policy,
+}
+_OF_VALUES = {"value": value, "value_error": value_error}
+
+
+def curves(run: ExactSnapshot) -> dict[str, Array]:
+    metrics = _OF_POLICIES | ({} if run.values is None else _OF_VALUES)
+    return {name: metric(run) for name, metric in metrics.items()}
+
+
+def _search(guess: Float[Array, "S"]) -> Search:
+    return Search(guess, _CURVE_TOLERANCE, bellman.MAX_ITERATIONS)

@@ -1,12 +1,13 @@
 """The pursuit in pictures: episodes as an animation, and a policy as a field of arrows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jaxtyping import ArrayLike, Float
 from matplotlib.animation import PillowWriter
 from matplotlib.axes import Axes
@@ -14,14 +15,17 @@ from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.colors import to_rgba_array
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.envs.pursuit.task import MOVES, Pursuit
-from jaxmarl_minimax.metrics.episodes import Policy, trajectories
+from jaxmarl_minimax.envs.pursuit.moves import MOVES
+from jaxmarl_minimax.envs.pursuit.task import Pursuit
+from jaxmarl_minimax.metrics.rollouts import trajectories
 from jaxmarl_minimax.plots.curves import COLOURS, figure
 
 _PURSUER, _TARGET, _COLLISION = COLOURS[0], COLOURS[4], "#CC0000"
 _TRAIL = 14  # steps
 _STEPS_PER_FRAME = 2
 _ARROWS = 31  # along each side
+
+Policy = Callable[[Array], Array]
 
 
 def animate_pursuit(

@@ -1,17 +1,20 @@
 """Scoring a finished sweep's policies again: on fresh episodes, or in a changed environment."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 import jax
 import numpy as np
 import xarray
+from jaxtyping import PyTree
 
-from jaxmarl_minimax.core.environment import ZeroSumEnv
 from jaxmarl_minimax.core.memory import check_memory
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.learners.tabular.player import uniform
-from jaxmarl_minimax.metrics.episodes import evaluate, trajectories, yardsticks
+from jaxmarl_minimax.envs.teams import as_teams, team_names
+from jaxmarl_minimax.learners.tabular.fixed import or_uniform
+from jaxmarl_minimax.metrics.episodes import evaluate
+from jaxmarl_minimax.metrics.play import PolicyLike
+from jaxmarl_minimax.metrics.rollouts import trajectories
+from jaxmarl_minimax.results.failures import Label
 from jaxmarl_minimax.results.result import Point, Result
 from jaxmarl_minimax.results.settings import change_all, grid_points
 from jaxmarl_minimax.solvers.equilibrium import exploitability, solve_game
@@ -21,40 +24,50 @@ from jaxmarl_minimax.training.challenge import challenge
 _TABLE_ENTRIES_AT_ONCE = 2**22
 
 
-def rescore(result: Result, changes: Mapping[str, Any], episodes: int, seed: int) -> xarray.Dataset:
+def rescore(
+    result: Result, changes: Mapping[str, object], episodes: int, seed: int
+) -> xarray.Dataset:
     """Each run's scores, over `(*grid, seed)`. `changes` are to the environment's fields."""
 
-    def scores(point: Point) -> dict[str, Any]:
+    def scores(point: Point) -> dict[str, PyTree]:
         env = _env(result, point, changes)
+        player = _player(result, point) or team_names(env)[0]
         if isinstance(env, MarkovGame):
-            return _exact_scores(result, point, env, episodes, seed)
-        play = challenge if isinstance(env, ZeroSumEnv) else evaluate
-        policies = _policies(result, point)
-        return _stacked([play(env, x, episodes=episodes, seed=seed) for x in policies])
+            return _exact_scores(result, point, env, player, episodes, seed)
+        if as_teams(env).zero_sum:
+            policies = (result.policy(run, point) for run in _seeds(result))
+            return _stacked(
+                [challenge(env, x, player=player, episodes=episodes, seed=seed) for x in policies]
+            )
+        runs = _policies(result, point)
+        return _stacked([evaluate(env, x, episodes, seed, player=player) for x in runs])
 
     return _over(result.grid, scores, seed=result.metrics.seed.values)
 
 
-def score_yardsticks(
-    result: Result, changes: Mapping[str, Any], episodes: int | None, seed: int
+def score_baselines(
+    result: Result, changes: Mapping[str, object], episodes: int | None, seed: int
 ) -> xarray.Dataset | None:
-    """A swarm's policies that need no training, over the swept environments and `policy`."""
+    """A lone team's policies that need no training, over the swept environments and `policy`."""
     first = {path: labels[0] for path, labels in result.grid.items()}
-    if "return" not in result.metrics:
+    env = _env(result, first, changes)
+    if len(team_names(env)) > 1:
         return None
+    teams = as_teams(env)
+    names = [*teams.baselines(*teams.names), "random"]
 
-    def scores(point: Point) -> dict[str, Any]:
+    def scores(point: Point) -> dict[str, PyTree]:
         env = _env(result, first | dict(point), changes)
-        return _stacked([evaluate(env, name, episodes, seed) for name in yardsticks(env)])
+        return _stacked([evaluate(env, name, episodes, seed) for name in names])
 
     varying = {path for path in result.grid if path.split(".")[0] == "env"}
     varying -= {f"env.{name}" for name in changes}
     swept = {path: labels for path, labels in result.grid.items() if path in varying}
-    return _over(swept, scores, policy=yardsticks(_env(result, first, changes)))
+    return _over(swept, scores, policy=names)
 
 
 def record(
-    result: Result, changes: Mapping[str, Any], episodes: int, seed: int
+    result: Result, changes: Mapping[str, object], episodes: int, seed: int
 ) -> dict[str, np.ndarray]:
     """The pursuit's episodes that `rescore` scores, each array as `[*grid, seed, episode, ...]`."""
     envs = [_env(result, point, changes) for point in grid_points(result.grid)]
@@ -76,30 +89,46 @@ def record(
     return frames
 
 
-def _env(result: Result, point: Point, changes: Mapping[str, Any]) -> Any:
+def _env(result: Result, point: Point, changes: Mapping[str, object]) -> PyTree:
     return change_all(result.experiment(point, part="env"), changes)
 
 
-def _policies(result: Result, point: Point) -> Iterator[Any]:
-    return (result.policy(seed, point) for seed in result.metrics.seed.values)
+def _seeds(result: Result) -> list[int]:
+    return result.metrics.seed.values.tolist()
+
+
+def _player(result: Result, point: Point) -> str | None:
+    """Format 1 stores none, and its learners play the first team."""
+    stored = "player" in result.settings or "player" in result.grid
+    return result.experiment(point, part="player") if stored else None
+
+
+def _policies(result: Result, point: Point) -> Iterator[dict[str, PolicyLike]]:
+    """Each seed's policy for every team."""
+    names = team_names(result.experiment(point, part="env"))
+    return ({x: result.policy(seed, point, player=x) for x in names} for seed in _seeds(result))
 
 
 def _exact_scores(
-    result: Result, point: Point, game: MarkovGame, episodes: int, seed: int
-) -> dict[str, Any]:
+    result: Result, point: Point, game: MarkovGame, player: str, episodes: int, seed: int
+) -> dict[str, PyTree]:
     """Each policy against a best response, and against the opponent that it trained with."""
     solution, kept = solve_game(game), result.arrays(point)
     size = max(_TABLE_ENTRIES_AT_ONCE // game.reward.size, 1)
 
-    def scores(first: int) -> dict[str, Any]:
+    def scores(first: int) -> dict[str, PyTree]:
         row, col = (kept[player][first : first + size] for player in ("row", "col"))
         # A failed run's policy is no policy, and its scores are blanked.
         sound = np.isfinite(row).all((1, 2)) & np.isfinite(col).all((1, 2))
-        row = np.where(sound[:, None, None], row, uniform(game.row_legal))
-        col = np.where(sound[:, None, None], col, uniform(game.col_legal))
+        row, col = or_uniform(row, game.row_legal), or_uniform(col, game.col_legal)
         played = match(game, row, col, episodes=episodes, seed=seed)
-        shortfall = exploitability(game, row, solution=solution)
-        figures = {"exploitability": shortfall, "win": played.win, "loss": played.loss}
+        if player == "row":
+            figures = {"win": played.win, "loss": played.loss}
+            shortfall = exploitability(game, row, solution=solution)
+        else:
+            figures = {"win": played.loss, "loss": played.win}
+            shortfall = exploitability(game, col, player="col", solution=solution)
+        figures = {"exploitability": shortfall} | figures
         return {k: np.where(sound, x, np.nan) for k, x in figures.items()} | {"exact": played.exact}
 
     return jax.tree.map(
@@ -107,12 +136,12 @@ def _exact_scores(
     )
 
 
-def _stacked(scores: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+def _stacked(scores: list[dict[str, PyTree]]) -> dict[str, np.ndarray]:
     return jax.tree.map(lambda *values: np.stack(values), *scores)
 
 
 def _over(
-    grid: dict[str, list[Any]], scores: Callable[[Point], dict[str, Any]], **last: Any
+    grid: dict[str, list[Label]], scores: Callable[[Point], dict[str, PyTree]], **last: PyTree
 ) -> xarray.Dataset:
     """`scores` at every point of a grid. Each of its arrays runs along the `last` axis."""
     coords = grid | last

@@ -88,6 +88,20 @@ def match(
     return Score(**fallback.unless_solved(figures, unsolved, running, winner, (game,), *items))
 
 
+def expected_payoff(
+    game: Game, row: Float[Array, "S A"], col: Float[Array, "S B"], search: mdp.Search, slow: bool
+) -> Float[Array, ""]:
+    """`match`'s `value` alone, without its checks. For `slow`, see `Handover`."""
+    limit, possible, slow = fallback.Handover.of(game, search.max_iterations, slow)
+    model = mdp.Model.of(game, slow)
+    value = mdp.evaluate(game, model, search._replace(max_iterations=limit), row, col)
+    solve = functools.partial(_solved_directly, figures=["value"])
+    found = fallback.unless_solved(
+        {"value": value}, ~jnp.isnan(value), possible, solve, (game,), row, col
+    )
+    return found["value"]
+
+
 def _rewards(game: Game) -> dict[str, Array]:
     """Each figure is the pair's value in the same game with other rewards."""
     win, loss = (game.terminal & (sign * game.reward > 0) for sign in (1, -1))
@@ -118,7 +132,9 @@ def _iterated(
     return figures, ~jnp.isnan(jnp.stack(list(figures.values()))).any(0)
 
 
-def _solved_directly(game: Game, row: np.ndarray, col: np.ndarray) -> fallback.HostAnswer:
+def _solved_directly(
+    game: Game, row: np.ndarray, col: np.ndarray, figures: Sequence[str] = ()
+) -> fallback.HostAnswer:
     from jaxmarl_minimax.solvers.direct.policy_iteration import best_reply
     from jaxmarl_minimax.solvers.direct.process import Process, start_value
 
@@ -127,8 +143,9 @@ def _solved_directly(game: Game, row: np.ndarray, col: np.ndarray) -> fallback.H
         process = chain._replace(reward=chain.reward[:, None], ending=chain.ending[:, None])
         return start_value(game, best_reply(process, np.ones((len(row), 1), bool)).values)
 
+    rewards = _rewards(game)
     sound = np.isfinite(row).all() and np.isfinite(col).all()
-    return {name: total(reward) for name, reward in _rewards(game).items() if sound}
+    return {name: total(rewards[name]) for name in figures or rewards if sound}
 
 
 def _winner(

@@ -1,18 +1,17 @@
 """Scoring a policy where no exact best response can be had, by training an opponent against it."""
 
-from collections.abc import Callable
-from typing import Any
-
 import jax
-from jax import Array
-from jaxtyping import Float
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import ZeroSumEnv
-from jaxmarl_minimax.core.pytree import as_pytree
-from jaxmarl_minimax.envs.views import Against
-from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
-from jaxmarl_minimax.metrics.episodes import DEFAULT_EPISODES
+from jaxmarl_minimax.core.agent import Agent
+from jaxmarl_minimax.core.fingerprint import with_current_code
+from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.teams import Environment, Scores, as_teams
+from jaxmarl_minimax.learners.catalogue import default_challenger
+from jaxmarl_minimax.learners.tabular.player import Learner
+from jaxmarl_minimax.metrics.episodes import DEFAULT_EPISODES, evaluation_key
+from jaxmarl_minimax.metrics.match import outcomes, wins_and_losses
+from jaxmarl_minimax.metrics.play import PolicyLike, checked_policies
 from jaxmarl_minimax.training.experiment import Experiment
 from jaxmarl_minimax.training.train import train
 
@@ -20,45 +19,54 @@ DEFAULT_STEPS = 20_000
 
 
 def challenge(
-    env: ZeroSumEnv,
-    policy: Callable[[Any], Float[Array, "A"]],
+    env: Environment,
+    policy: PolicyLike,
     steps: int = DEFAULT_STEPS,
     *,
+    player: str | None = None,
+    learner: Agent | Learner | None = None,
     episodes: int = DEFAULT_EPISODES,
-    horizon: int = 400,
+    horizon: int | None = None,
     seed: int = 0,
-) -> dict[str, Float[Array, ""]]:
-    """Train a Q-network to beat the row player's `policy`, and play fresh games against it.
+) -> Scores:
+    """Train the other teams against `policy`, and play fresh games against them.
 
     A better challenger may exist, so the game's value less `value` is at most the policy's
     exploitability, up to sampling error.
 
     Args:
-        env: A game written as functions.
-        policy: A function from a state to the odds of each action.
+        env: Any environment with two teams or more.
+        policy: As `evaluate` takes one.
         steps: How long the challenger trains.
+        player: Whose policy it is. By default the first team's: in a game, the row player's.
+        learner: The challenger. By default a `SharedDQN` with two layers of 128.
         episodes: How many games decide the score.
-        horizon: After this many steps, a game is a draw.
+        horizon: The most steps in one. By default the environment's, or 400 in a two-player game,
+            which is then a draw.
         seed: For the challenger and the games.
 
     Returns:
-        `value`, the policy's mean discounted payoff; and `win` and `loss`, the shares of games that
-        end with its undiscounted total above and below zero.
+        From the policy's own side: `value`, its mean payoff, discounted if the environment has a
+        discount; and `win` and `loss`, the shares of games in which its undiscounted total is above
+        and below the challenger's.
     """
-    if not isinstance(env, ZeroSumEnv):
-        raise ValueError("env must be a ZeroSumEnv; for a MarkovGame, exploitability is exact")
-    checks.check_count("horizon", horizon)
-    checks.check_count("seed", seed, 0)
-    learner = SharedDQN(
-        hidden=(128, 128),
-        discount=env.discount,
-        reward_scale=1.0,
-        n_step=3,
-        parallel=256,
-        batch_size=256,
-        replay_size=2**17,
-        validate_every=max(steps // 8, 1),
+    teams, key = as_teams(env), evaluation_key(episodes, seed)
+    checks.check_choice("player", player := player or teams.names[0], teams.names)
+    checks.check_count("horizon", horizon := teams.horizon if horizon is None else horizon)
+    checks.check_count("steps", steps)
+    if not (others := [name for name in teams.names if name != player]):
+        raise ValueError("a lone team has nobody to challenge it: score its policy by evaluate")
+    experiment = Experiment(
+        env,
+        default_challenger(steps) if learner is None else learner,
+        {player: policy},
+        restart=1 / horizon if teams.zero_sum else None,
+        episodes=None if isinstance(env, MarkovGame) else episodes,
+        player=others[0],
     )
-    task = Experiment(Against(env, as_pytree(policy), horizon), learner, episodes=episodes)
-    metrics = train(jax.random.key(seed), task, steps, points=1).metrics
-    return {name: metrics[name][-1] for name in ("value", "win", "loss")}
+    kept = train(jax.random.key(seed), experiment, steps, points=1).policies
+    policies = {name: experiment.policy(kept, name) for name in teams.names}
+    with with_current_code(experiment):
+        played = outcomes(teams, checked_policies(teams, policies), key, episodes, horizon)
+    win, loss = wins_and_losses(teams, played, player)
+    return {"value": played.payoff[player].mean(), "win": win.mean(), "loss": loss.mean()}

@@ -1,191 +1,141 @@
-"""Checks that tell you what your own environment or learner gets wrong."""
+"""The check that tells you what your own learner gets wrong."""
 
-import contextlib
+import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import Step, SwarmEnv, ZeroSumEnv, refuse_masked_swarm
+from jaxmarl_minimax.core.agent import Agent, Hooks
+from jaxmarl_minimax.core.environment import View, check_members
 from jaxmarl_minimax.core.pytree import by_path
 from jaxmarl_minimax.core.schedules import Clock
+from jaxmarl_minimax.envs.conformance import check_alike, check_finite, naming
+from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.standard_games import random_game
+from jaxmarl_minimax.envs.teams import Environment, as_teams
+from jaxmarl_minimax.envs.views import Tabulated
 from jaxmarl_minimax.kernels import obstacles
+from jaxmarl_minimax.learners.policy import Policy
 from jaxmarl_minimax.learners.tabular.player import Learner, Seat, Transition
 from jaxmarl_minimax.solvers.response import as_policy
 from jaxmarl_minimax.training.experiment import Experiment
+from jaxmarl_minimax.training.players import is_agent
+from jaxmarl_minimax.training.rollout_loop import RolloutLoop
 from jaxmarl_minimax.training.train import train
 
-_WORLDS = 8
-_TWO_PLAYER_STEPS = 200
+_UPDATES = 3
 
 
-def check_env(env: Any) -> None:
-    """Play a `SwarmEnv` or `ZeroSumEnv` at random, and raise a `ValueError` at its first fault."""
-    refuse_masked_swarm(env)
-    two_players = callable(getattr(env, "legal", None)) or (
-        hasattr(env, "discount") and not hasattr(env, "actions")
-    )
-    _check_members(env, ZeroSumEnv if two_players else SwarmEnv)
-    if two_players:
-        checks.check_number("discount", env.discount, 0, 1)
-    else:
-        checks.check_count("actions", env.actions)
-        checks.check_count("horizon", env.horizon)
+def check_learner(learner: Learner | Agent, env: Environment | None = None) -> None:
+    """Train a tabular `Learner` or an `Agent` briefly, and name its first fault.
 
-    keys = jax.random.split(jax.random.key(0), _WORLDS)
-    states = _call(env, "reset", keys)
-    rng, going = np.random.default_rng(0), np.ones(_WORLDS, bool)
-    for _ in range(_TWO_PLAYER_STEPS if two_players else env.horizon):
-        seen = np.asarray(_call(env, "observe", states))
-        axes = "[features]" if two_players else "[agents, features]"
-        if seen.ndim != 3 - two_players:
-            raise ValueError(f"observe must return {axes}, not shape {seen.shape[1:]}")
-        _check_finite("the observation", seen[going])
-        agents = () if two_players else seen.shape[1:2]
-        if two_players:
-            actions = [_any_legal(rng, mask, going) for mask in _call(env, "legal", states)]
-        else:
-            actions = [rng.integers(env.actions, size=(_WORLDS, *agents), dtype=np.int32)]
-        keys = jax.random.split(keys[0], _WORLDS)
-        step = _call(env, "step", keys, states, *actions)
-        _check_step(step, states, agents)
-        _check_finite("the reward", np.asarray(step.reward)[going])
-        going &= ~np.asarray(step.terminated).reshape(_WORLDS, -1).all(1) & ~np.asarray(
-            step.truncated
-        )
-        states = step.state
-        if not going.any():
-            break
-    if going.any() and not two_players:
-        raise ValueError(f"an episode went past the horizon of {env.horizon}: set truncated there")
-    for name, args in (
-        ("reset", [keys]),
-        ("observe", [states]),
-        ("step", [keys, states, *actions]),
-    ):
-        _check_pure(env, name, *args)
+    A tabular learner that is sound, but uses an operation that keeps it off the fast path, gets a
+    warning.
 
+    Args:
+        learner: What to check.
+        env: Where to try an `Agent`, as the first team against random play. By default it is a
+            small two-player game with illegal actions, which is where tabular learners are tried.
 
-def check_learner(learner: Any) -> None:
-    """Train a tabular `Learner` on a small game, and raise a `ValueError` at its first fault.
-
-    A learner that is sound, but uses an operation that keeps it off the fast path, gets a warning.
+    Raises:
+        ValueError: At that fault.
     """
-    _check_members(learner, Learner)
     game = random_game(0, states=6, rows=3, cols=4, illegal=0.3)
+    if is_agent(learner):
+        one_hot = game.replace(observations=np.eye(len(game.initial)))
+        _check_agent(learner, Tabulated.of(one_hot) if env is None else env)
+    else:
+        _check_tabular(learner, game)
+
+
+def _check_agent(agent: PyTree, env: Environment) -> None:
+    Experiment(env, agent)  # which checks its members
+    teams, key, steps = as_teams(env), jax.random.key(0), _UPDATES * agent.unroll
+    name, *others = teams.names
+    loop = RolloutLoop(teams, {name: agent}, dict.fromkeys(others), name, None, None)
+    team, hooks = loop.envs.teams[name], Hooks(agent)
+
+    @jax.jit
+    def collect(agent: Agent, run: PyTree, clock: Clock) -> PyTree:
+        return dataclasses.replace(loop, agents={name: agent}).collect(run, clock)[:2]
+
+    with naming("init or act" if agent.unroll > 1 else "init"):
+        run = jax.jit(lambda x: dataclasses.replace(loop, agents={name: x}).init(key))(agent)
+    for path, leaf in by_path(run.states[name]).items():
+        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            raise ValueError(f"the train state holds a key, {path}: use the one that is passed in")
+    update, rollout = jax.jit(type(agent).update), []
+    for step in range(steps):
+        clock, state = Clock(jnp.int32(step), jnp.int32(steps)), run.states[name]
+        with naming("act" if run.memory[name] is None else "act or remember"):
+            run, taken = collect(agent, run, clock)
+        view, actions = taken[name].view, np.asarray(taken[name].action)
+        chosen = actions[:, None] == np.arange(team.actions)[None]
+        checks.check_each("act's actions", actions, chosen.any(1), "there is no such action")
+        _check_legal("act", chosen, view)
+        check_alike("remember", view.memory, taken[name].next_view.memory, "Match initial_memory")
+        rollout.append(taken[name])
+        if len(rollout) == agent.unroll:
+            with naming("update"):
+                stacked = jax.tree.map(lambda *x: np.stack(x), *rollout)
+                run.states[name], rollout = update(agent, state, team, key, stacked, clock), []
+            check_alike("update", state, run.states[name], "Give each field a dtype in init")
+    check_finite("params", params := run.states[name].params)
+    with naming("policy"):
+        policy = Policy.of(agent, teams, name, params)
+        prob = jax.jit(Policy.probabilities)(policy, view._replace(global_features=None))
+    checks.check_distributions("policy", prob)
+    _check_legal("policy", np.asarray(prob) > 0, view)
+    with naming("warm_start"):
+        warm = hooks.warm_start(state, params)
+    check_alike("warm_start", state, warm, "Keep the state's other fields")
+
+
+def _check_legal(method: str, chosen: Bool[np.ndarray, "batch actions"], view: View) -> None:
+    alive = slice(None) if view.alive is None else np.asarray(view.alive)
+    if view.legal is not None and (chosen & ~np.asarray(view.legal))[alive].any():
+        raise ValueError(
+            f"{method} takes an illegal action: mask it by view.legal, unless that is None"
+        )
+
+
+def _check_tabular(learner: PyTree, game: MarkovGame) -> None:
+    check_members("learner", learner, Learner)
     seat, key, clock = Seat.pair(game)[0], jax.random.key(0), Clock(jnp.int32(0), jnp.int32(1))
-    with _naming("init"):
+    with naming("init"):
         tables = jax.jit(type(learner).init)(learner, key, seat)
     zero = jnp.int32(0)
     played = Transition(zero, zero, zero, game.discount, game.discount, zero)
-    with _naming("update"), jax.enable_x64(True):
+    with naming("update"), jax.enable_x64(True):
         updated = jax.eval_shape(learner.update, tables, seat, played, clock)
-    _check_alike("update", tables, updated, "Training traces it with 64-bit types on")
+    check_alike("update", tables, updated, "Training traces it with 64-bit types on")
 
-    def check(tables: Any) -> None:
-        with _naming("behaviour"):
+    def check(tables: PyTree) -> None:
+        with naming("behaviour"):
             states = jnp.arange(len(game.initial), dtype=jnp.int32)
-            odds = jax.vmap(lambda state: learner.behaviour(tables, seat, state, clock))(states)
-        with _naming("policy"):
+            behaviour = jax.vmap(lambda state: learner.behaviour(tables, seat, state, clock))(
+                states
+            )
+        with naming("policy"):
             policy = learner.policy(tables, seat)
-        with _naming("values"):
+        with naming("values"):
             values = learner.values(tables)
-        for name, table in (("behaviour", odds), ("policy", policy)):
+        for name, table in (("behaviour", behaviour), ("policy", policy)):
             checks.check_shape(name, table, seat.legal.shape, "[S, A], over all states,")
             as_policy(name, table, seat.legal)
         checks.check_shape("values", values, game.initial.shape, "[S]")
-        _check_finite("values", np.asarray(values))
+        check_finite("values", values)
 
     check(tables)
-    with _naming("training"):
+    with naming("training"):
         experiment = Experiment(game, learner, "random")
         run = train(key, experiment, 1000, points=1)
     check(run.tables)
     program = jax.make_jaxpr(functools.partial(train, steps=1000, points=1))(key, experiment)
     for obstacle in obstacles(program.jaxpr, jax.default_backend()):
         warnings.warn(f"training is off the fast path, because of {obstacle}", stacklevel=2)
-
-
-def _check_members(value: Any, protocol: type) -> None:
-    if isinstance(value, type):
-        raise ValueError(f"pass an instance, such as {value.__name__}(), and not the class")
-    members = [name for name in dir(protocol) if not name.startswith("_")]
-    if missing := [name for name in members if not hasattr(value, name)]:
-        raise ValueError(f"to be a {protocol.__name__}, it needs {', '.join(missing)}")
-    checks.check_pytree("it", value)
-
-
-def _call(env: Any, method: str, *args: Any) -> Any:
-    with _naming(method):
-        return _batched(env, method, *args)
-
-
-@jax.jit(static_argnames="method")
-def _batched(env: Any, method: str, *args: Any) -> Any:
-    return jax.vmap(getattr(env, method))(*args)
-
-
-@contextlib.contextmanager
-def _naming(method: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        reason = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}"
-        raise ValueError(
-            f"{method} fails under jit and vmap, where every field not marked static is traced."
-            f" {reason}"
-        ) from error
-
-
-def _any_legal(rng: np.random.Generator, mask: Any, going: np.ndarray) -> np.ndarray:
-    mask = np.asarray(mask)
-    if mask.dtype != bool or mask.ndim != 2 or not mask[going].any(1).all():
-        raise ValueError("legal must return two boolean vectors, each with a legal action")
-    return (rng.random(mask.shape) + mask).argmax(1).astype(np.int32)
-
-
-def _check_step(step: Any, states: Any, agents: tuple[int, ...]) -> None:
-    if not isinstance(step, Step):
-        raise ValueError("step must return a Step(state, reward, terminated, truncated)")
-    _check_alike("step", states, step.state, "Give each field of the state a dtype in reset")
-    for name, shape, kind in (
-        ("reward", agents, np.floating),
-        ("terminated", agents, np.bool),
-        ("truncated", (), np.bool),
-    ):
-        array = getattr(step, name)
-        if array.shape[1:] != shape or not jnp.issubdtype(array.dtype, kind):
-            raise ValueError(
-                f"step's {name} must be {kind.__name__} with shape {shape},"
-                f" not {array.dtype} with shape {array.shape[1:]}"
-            )
-
-
-def _check_alike(method: str, before: Any, after: Any, hint: str) -> None:
-    if len({jax.tree.structure(before), jax.tree.structure(after)}) > 1:
-        raise ValueError(f"{method} must return the same structure of pytree that it was given")
-    for (name, old), new in zip(by_path(before).items(), jax.tree.leaves(after), strict=True):
-        if (old.shape, old.dtype) != (new.shape, new.dtype):
-            raise ValueError(
-                f"{method} changes {name or 'its first argument'} from {old.dtype}{list(old.shape)}"
-                f" to {new.dtype}{list(new.shape)}. {hint}"
-            )
-
-
-def _check_finite(name: str, values: np.ndarray) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError(f"{name} must be finite, but play reached NaN or infinity")
-
-
-def _check_pure(env: Any, method: str, *args: Any) -> None:
-    """Randomness or state from outside JAX would be frozen at its first value by `jit`."""
-    first, second = (jax.tree.leaves(jax.vmap(getattr(env, method))(*args)) for _ in range(2))
-    for one, other in zip(first, second, strict=True):
-        if not ((one == other) | (one != one)).all():
-            raise ValueError(f"{method} is not pure: take all its randomness from the key")

@@ -1,185 +1,244 @@
 """An environment and its players."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Int, Key
+from jaxtyping import ArrayLike, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import SwarmEnv, ZeroSumEnv, refuse_masked_swarm
+from jaxmarl_minimax.core.agent import Agent
 from jaxmarl_minimax.core.fingerprint import watch_code
-from jaxmarl_minimax.core.pytree import assign, derived, frozen, static
-from jaxmarl_minimax.core.schedules import Clock, Number
+from jaxmarl_minimax.core.pytree import Number, assign, by_path, derived, from_paths, frozen, static
+from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN
-from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
+from jaxmarl_minimax.envs.teams import Environment, as_teams, team_names
+from jaxmarl_minimax.learners.policy import Policy
 from jaxmarl_minimax.learners.tabular.fixed import FixedPlayer
-from jaxmarl_minimax.learners.tabular.minimax_q import MinimaxQ
 from jaxmarl_minimax.learners.tabular.player import Learner, Player
-from jaxmarl_minimax.metrics.episodes import score
+from jaxmarl_minimax.metrics import exact
+from jaxmarl_minimax.metrics.episodes import MOST_EPISODES, own_score_names
+from jaxmarl_minimax.metrics.snapshot import Metric
 from jaxmarl_minimax.solvers.bellman import may_be_slow
-from jaxmarl_minimax.solvers.response import as_policy
-from jaxmarl_minimax.training.duel import DuelLoop
-from jaxmarl_minimax.training.swarm import SwarmLoop
-from jaxmarl_minimax.training.tabular import TabularLoop
+from jaxmarl_minimax.training.players import (
+    Checked,
+    Opponent,
+    as_traced,
+    checked_learner,
+    checked_opponents,
+)
+from jaxmarl_minimax.training.tabular_job import TabularJob
+from jaxmarl_minimax.training.team_job import TeamJob
 
 DEFAULT_RESTART = 0.005
 
 
 @frozen
 class Experiment:
-    """A learner in an environment. In a two-player game it takes the rows, against an opponent.
+    """A learner in an environment, and whoever plays the other teams.
 
     Attributes:
-        env: A `MarkovGame`, a `ZeroSumEnv` or a `SwarmEnv`.
-        learner: Whose policy is scored. By default `MinimaxQ`, `MinimaxDQN` or `SharedDQN`, for
-            those three kinds of environment.
-        opponent: `"self"`, a second learner with the same settings and its own tables; `"random"`;
-            a fixed policy, `[S, B]` or `[B]`; or another learner.
+        env: A `MarkovGame`, a `ZeroSumEnv`, a `SwarmEnv` or a `TeamEnv`.
+        learner: Whose policy is scored: an `Agent`, or in a `MarkovGame` a tabular `Learner`. By
+            default `MinimaxQ` there, `MinimaxDQN` in a `ZeroSumEnv`, and otherwise `SharedDQN`.
+        opponent: `"self"`, a second learner with the same settings and its own parameters; another
+            learner; `"random"`; or a fixed policy, as `evaluate` takes one. A dictionary of those
+            gives each team its own, and `"self"` to the teams that it leaves out.
         restart: The chance, after each step, of cutting a two-player game short to begin a new one:
             0.005 by default. It frees learners from states that they cannot leave, and does not
             bias their targets.
         episodes: How many to play for each score, where there is no exact one.
+        metrics: Further learning curves by name, each a function from a `Snapshot` to an array.
+        player: The team that the learner plays. By default the first: in a game, the rows.
     """
 
-    env: Any
-    learner: Any
-    opponent: Any
+    env: PyTree
+    learner: Learner | Agent
+    opponent: Checked | dict[str, Checked]
     restart: Number | None
     episodes: int | None = static()
+    metrics: dict[str, Metric] | None
+    player: str | None = static()
     slow: bool = derived()  # whether scores may need a direct method, and so a call to the host
+
+    # A policy can be rebuilt without these, which may be code that the results do not hold.
+    training_only = ("metrics",)
 
     def __init__(
         self,
-        env: MarkovGame | ZeroSumEnv | SwarmEnv,
-        learner: Learner | MinimaxDQN | SharedDQN | None = None,
-        opponent: Player | MinimaxDQN | str | ArrayLike | Sequence[Any] | None = "self",
+        env: Environment,
+        learner: Learner | Agent | None = None,
+        opponent: Opponent = "self",
         restart: Number | None = None,
         episodes: int | None = None,
+        metrics: Mapping[str, Metric] | None = None,
+        player: str | None = None,
     ) -> None:
-        learner = _learner(learner, env)
-        if isinstance(learner, SharedDQN):
-            if restart is not None or not (opponent is None or str(opponent) == "self"):
-                raise ValueError(
-                    "a swarm has no opponent and no restart: those are for two players"
-                )
-            opponent = None
-        else:
-            opponent = _opponent(opponent, env)
+        names, has_tables = team_names(env), isinstance(env, MarkovGame)
+        learner = checked_learner(learner, env)
+        checks.check_choice("player", own := names[0] if player is None else player, names)
+        if len(names) == 1 and not (opponent is None or str(opponent) == "self"):
+            raise ValueError("a swarm has no opponent: it is one team")
+        if has_tables or as_teams(env).zero_sum:
             restart = DEFAULT_RESTART if restart is None else restart
             checks.check_number("restart", restart, 0, 1)
+        elif restart is not None:
+            raise ValueError("restart is for two-player games: other episodes end at their horizon")
         if episodes is not None:
-            if isinstance(env, MarkovGame):
+            if has_tables:
                 raise ValueError("a MarkovGame is scored exactly, so it takes no episodes")
-            checks.check_count("episodes", episodes, 1, 2**20)
-        assign(
-            self, env=env, learner=learner, opponent=opponent, restart=restart, episodes=episodes
-        )
+            checks.check_count("episodes", episodes, 1, MOST_EPISODES)
         slow = isinstance(env, MarkovGame) and may_be_slow(env)
-        assign(self, slow=checks.is_traced(slow) or bool(slow))
+        assign(
+            self,
+            env=env,
+            learner=learner,
+            opponent=checked_opponents(opponent, env, [name for name in names if name != own]),
+            restart=restart,
+            episodes=episodes,
+            metrics=_checked_metrics(metrics),
+            player=player,
+            slow=checks.is_traced(slow) or bool(slow),
+        )
         watch_code(self)
 
     @property
-    def loop(self) -> Any:
-        """The loop that suits these players, which does the work of the methods below."""
-        if isinstance(self.learner, SharedDQN):
-            return SwarmLoop(self.env, self.learner, self.episodes)
-        players = self.learner, self.learner if self.opponent is None else self.opponent
-        restart: Any = self.restart
-        if any(isinstance(player, MinimaxDQN) for player in players):
-            return DuelLoop(self.env, *players, restart, self.episodes, self.slow)
-        return TabularLoop(self.env, *players, restart, self.slow)
+    def players(self) -> dict[str, Checked]:
+        """Who plays each team."""
+        names, opponent = team_names(self.env), self.opponent
+        given = opponent if isinstance(opponent, dict) else dict.fromkeys(names, opponent)
+        given = given | {self.player or names[0]: None}
+        return {name: self.learner if given.get(name) is None else given[name] for name in names}
 
     @property
-    def updates_per_step(self) -> int:
-        return self.loop.updates_per_step
+    def job(self) -> TabularJob | TeamJob:
+        """What does the work of the methods below. Tables alone are trained in one kernel."""
+        players, metrics = self.players, self.metrics or {}
+        player = self.player or next(iter(players))
+        tabular = {name: x for name, x in players.items() if isinstance(x, Player)}
+        if len(tabular) == len(players) and self.restart is not None:
+            return TabularJob(self.env, tabular, player, self.restart, metrics, self.slow)
+        return TeamJob(self.env, players, player, self.restart, self.episodes, metrics, self.slow)
+
+    @property
+    def updates_per_step(self) -> float:
+        return self.job.updates_per_step
 
     @property
     def axes(self) -> dict[str, tuple[str, ...]]:
-        return self.loop.axes
+        built_in = exact.AXES if isinstance(self.env, MarkovGame) else {}
+        return {name: axes for name, axes in built_in.items() if name not in (self.metrics or {})}
 
     @property
     def may_be_nan(self) -> tuple[str, ...]:
-        """Metrics that a sound run may lack, such as a mean over no episodes.
+        """Metrics that a sound run may lack, such as a mean over no episodes."""
+        if isinstance(self.env, MarkovGame):
+            return *exact.MAY_BE_ENDLESS, *(self.metrics or {})
+        listed = getattr(self.env, "may_be_nan", None)
+        own = own_score_names(as_teams(self.env)) if listed is None else listed
+        return *(name for name in own if name != "return"), *(self.metrics or {})
 
-        They are those that the environment lists, or else any of its own scores.
+    def prepare(self) -> PyTree:
+        return self.job.prepare()
+
+    def init(
+        self, context: PyTree, key: Key[Array, ""], start: Mapping[str, Array] | None = None
+    ) -> PyTree:
+        """`start` has an earlier run's `policies` and `tables`, which the learner's must fit.
+
+        An opponent that they do not fit starts afresh.
         """
-        if hasattr(self.env, "may_be_nan") or not self._has_own_scores:
-            return getattr(self.env, "may_be_nan", ())
-        scores = jax.eval_shape(lambda env: score(env, None, jax.random.key(0), 1), self.env)
-        return tuple(name for name in scores if name != "return")
+        job = self.job
+        run: PyTree = job.init(context, key)
+        if start is None:
+            return run
+        params = {}
+        for name, like in job.params(run).items():
+            try:
+                params[name] = self._restored(name, like, start)
+            except ValueError as error:
+                if name == job.player:
+                    raise ValueError(f"init does not fit this learner: {error}") from None
+        return job.warm_start(context, run, params)
 
-    @property
-    def _has_own_scores(self) -> bool:
-        return isinstance(self.learner, SharedDQN) and hasattr(self.env, "summarise")
+    def check_start(self, start: Mapping[str, ArrayLike]) -> None:
+        """Tables hold a policy, which would go on taking actions that are now illegal."""
+        for side in self._tabular_learners():
+            legal, policy = getattr(self.env, f"{side}_legal"), np.asarray(start.get(side, ()))
+            if policy.shape == legal.shape and (policy[~np.asarray(legal)] > 0).any():
+                raise ValueError(
+                    f"init's {side} policy takes actions that are illegal in this game"
+                )
 
-    def prepare(self) -> Any:
-        return self.loop.prepare()
-
-    def init(self, context: Any, key: Key[Array, ""]) -> Any:
-        return self.loop.init(context, key)
-
-    def advance(self, context: Any, run: Any, clock: Clock, stop: Int[Array, ""]) -> Any:
+    def advance(self, context: PyTree, run: PyTree, clock: Clock, stop: Int[Array, ""]) -> PyTree:
         """Play from `clock.step` to `stop`. How a run is cut into calls does not change it."""
-        return self.loop.advance(context, run, clock, stop)
+        return self.job.advance(context, run, clock, stop)
 
-    def evaluate(self, context: Any, run: Any) -> tuple[Any, dict[str, Array]]:
-        return self.loop.evaluate(context, run)
+    def evaluate(self, context: PyTree, run: PyTree) -> tuple[PyTree, dict[str, Array]]:
+        return self.job.evaluate(context, run)
 
-    def policies(self, run: Any) -> dict[str, Array]:
-        return self.loop.policies(run)
+    def policies(self, run: PyTree) -> dict[str, Array]:
+        """A Markov game's two policies, and each network's weights."""
+        job = self.job
+        agents = [name for name, player in job.players.items() if isinstance(player, Agent)]
+        params = job.params(run) if agents else {}
+        return job.policy_tables(run) | by_path({self._prefix(x): params[x] for x in agents})
 
-    def policy(self, policies: dict[str, Any]) -> Any:
-        """The learner's policy, from what one run kept: `[S, A]` odds, or else a function."""
-        return self.loop.policy(policies)
+    def tables(self, run: PyTree) -> dict[str, Array]:
+        """What tabular learners need for a warm start."""
+        sides = self._tabular_learners()
+        params = self.job.params(run) if sides else {}
+        return flat_tables({side: params[side] for side in sides})
+
+    def policy(self, policies: Mapping[str, ArrayLike], player: str | None = None) -> PyTree:
+        """A team's policy, from what one run kept: `[S, A]` probabilities, or else a function.
+
+        By default it is the learner's. A team that did not learn gives what it was given.
+        """
+        job = self.job
+        checks.check_choice("player", name := job.player if player is None else player, job.players)
+        if isinstance(job, TabularJob) or isinstance(self.env, MarkovGame):
+            return policies[name]
+        agent = job.players[name]
+        if not isinstance(agent, Agent):
+            return "random" if isinstance(agent, FixedPlayer) else agent
+        params = self._restored(name, job.param_shapes(name), policies)
+        return Policy.of(agent, as_teams(self.env), name, params)
+
+    def _tabular_learners(self) -> list[str]:
+        players = self.players.items()
+        return [k for k, x in players if isinstance(x, Player) and not isinstance(x, FixedPlayer)]
+
+    def _prefix(self, name: str) -> str:
+        """What a team's kept parameters are named under."""
+        if isinstance(self.players[name], Player):
+            return _tables_prefix(name)
+        return "network" if name == next(iter(self.players)) else f"{name}_network"
+
+    def _restored(self, name: str, like: PyTree, kept: Mapping[str, ArrayLike]) -> PyTree:
+        prefix = self._prefix(name)
+        if jax.tree.leaves(like) and not any(path.split("/")[0] == prefix for path in kept):
+            kind = "tables" if prefix == _tables_prefix(name) else "network"
+            raise ValueError(f"that run kept no {kind} for {name}")
+        found = from_paths({prefix: like}, dict(kept))[prefix]
+        return jax.tree.map(lambda x, old: x.astype(old.dtype), found, like)
 
 
-def _learner(learner: Any, env: Any) -> Any:
-    refuse_masked_swarm(env)
-    suited: tuple[Any, ...]
-    if isinstance(env, MarkovGame):
-        suited = MinimaxQ, Learner, MinimaxDQN
-    elif isinstance(env, ZeroSumEnv | SwarmEnv) and not isinstance(env, type):
-        suited = (MinimaxDQN,) if isinstance(env, ZeroSumEnv) else (SharedDQN,)
-        checks.check_pytree("env", env)
-    else:
-        raise ValueError(
-            f"env must be a MarkovGame, such as make('soccer'), or have the methods of a SwarmEnv"
-            f" or a ZeroSumEnv; check_env says what {env!r} lacks"
-        )
-    if learner is None:
-        return suited[0]()
-    if isinstance(learner, type) or not isinstance(learner, suited):
-        shown = repr(learner) if isinstance(learner, type | str) else type(learner).__name__
-        raise ValueError(
-            f"learner must be one that suits a {type(env).__name__}, such as"
-            f" {suited[0].__name__}(), not {shown}"
-        )
-    checks.check_pytree("learner", learner)
-    return learner
+def flat_tables(by_side: Mapping[str, PyTree]) -> dict[str, Array]:
+    return by_path({_tables_prefix(side): tables for side, tables in by_side.items()})
 
 
-def _opponent(opponent: Any, env: Any) -> Any:
-    if isinstance(opponent, str):
-        checks.check_choice("opponent", opponent, ["self", "random"])
-        return FixedPlayer(None) if opponent == "random" else None
-    if isinstance(opponent, type):
-        raise ValueError(f"opponent must be an instance, such as MinimaxQ(), not {opponent!r}")
-    is_random = isinstance(opponent, FixedPlayer) and opponent.prob is None
-    if opponent is None or is_random or isinstance(opponent, MinimaxDQN):
-        return opponent
-    if not isinstance(env, MarkovGame):
-        raise ValueError("in a game with no tables, opponent must be self, random or a MinimaxDQN")
-    if isinstance(opponent, SharedDQN):
-        raise ValueError("SharedDQN is for swarms; as an opponent, use MinimaxDQN")
-    if isinstance(opponent, FixedPlayer):  # made for another game, perhaps
-        opponent = opponent.prob
-    elif isinstance(opponent, Player):
-        checks.check_pytree("opponent", opponent)
-        return opponent
-    policy = as_policy("opponent", opponent, env.col_legal)
-    checks.check_shape("opponent", policy, env.col_legal.shape, "[S, B]")
-    return FixedPlayer(policy[0] if jnp.asarray(opponent).ndim == 1 else policy)
+def _tables_prefix(side: str) -> str:
+    return f"{side}_tables"
+
+
+def _checked_metrics(metrics: object) -> dict[str, Metric] | None:
+    if metrics is None:
+        return None
+    if not isinstance(metrics, Mapping):
+        raise ValueError("metrics must be a dictionary from names to functions of a run")
+    for name, metric in metrics.items():
+        if not isinstance(name, str) or not name or not callable(metric):
+            raise ValueError(f"metrics must map names to functions, not {name!r} to {metric!r}")
+    return {name: as_traced(metric) for name, metric in metrics.items()}

@@ -2,18 +2,22 @@
 
 import dataclasses
 import os
-from typing import Any
+from typing import cast
+
+from jaxtyping import PyTree
 
 from jaxmarl_minimax.catalogue import make, options_of
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.agent import Agent
 from jaxmarl_minimax.core.schedules import Geometric, Linear, Ramp
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.pursuit.task import Pursuit
-from jaxmarl_minimax.learners.catalogue import LEARNERS
-from jaxmarl_minimax.learners.deep.dqn import DQN
+from jaxmarl_minimax.envs.teams import Environment
+from jaxmarl_minimax.learners.catalogue import LEARNERS, default_learner
 from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
 from jaxmarl_minimax.learners.tabular.base import TabularLearner
 from jaxmarl_minimax.training.experiment import Experiment
+from jaxmarl_minimax.training.players import Opponent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,8 +26,8 @@ class Preset:
 
     env: type = object
     family: type = object
-    learner_settings: dict[str, Any] = dataclasses.field(default_factory=dict)
-    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    learner_settings: dict[str, object] = dataclasses.field(default_factory=dict)
+    options: dict[str, object] = dataclasses.field(default_factory=dict)
     restart: float | None = None
     steps: int | None = None
 
@@ -80,11 +84,11 @@ TABULAR_STEPS, NETWORK_STEPS = 1_000_000, 40_000
 
 def preset(
     name: str,
-    game: str | os.PathLike[str] | Any,
+    game: str | os.PathLike[str] | Environment,
     *,
     learner: str | None = None,
-    opponent: Any = "self",
-    **options: Any,
+    opponent: Opponent = "self",
+    **options: object,
 ) -> Experiment:
     """An experiment with named settings.
 
@@ -109,8 +113,8 @@ def preset(
     elif options:
         raise ValueError(f"{', '.join(options)} can only be set for a game given by name or file")
 
-    env: Any = game
-    kind = LEARNERS[learner] if learner else type(Experiment(env).learner)
+    env = cast(Environment, game)
+    kind = LEARNERS[learner] if learner else type(default_learner(env))
     if not isinstance(game, chosen.env):
         raise ValueError(f"the {name} preset is for a {chosen.env.__name__}, which this is not")
     if not issubclass(kind, chosen.family):
@@ -124,8 +128,8 @@ def steps_for(name: str, experiment: Experiment) -> int:
 
 
 def has_network(experiment: Experiment) -> bool:
-    return isinstance(experiment.learner, DQN) or isinstance(experiment.opponent, DQN)
+    return any(isinstance(player, Agent) for player in experiment.players.values())
 
 
-def _player(kind: type, chosen: Preset) -> Any:
+def _player(kind: type, chosen: Preset) -> PyTree:
     return kind(**chosen.learner_settings) if issubclass(kind, chosen.family) else kind()

@@ -1,18 +1,20 @@
 """One whole run, as a pure function."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, Key, UInt32
+from jaxtyping import Float, Int, Key, PyTree, UInt32
 
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.fingerprint import with_current_code
 from jaxmarl_minimax.core.job import DEFAULT_POINTS, check_experiment, evaluation_steps
-from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.schedules import Clock
-from jaxmarl_minimax.training.experiment import Experiment
+from jaxmarl_minimax.envs.teams import SIDES
+from jaxmarl_minimax.metrics.snapshot import split_tables
+from jaxmarl_minimax.training.experiment import Experiment, flat_tables
 
 
 @frozen
@@ -22,26 +24,29 @@ class Training:
     Attributes:
         step: The steps taken before each point of the learning curves.
         metrics: The curves by name, each with the points as its first axis.
-        policies: What a sweep keeps: `row` and `col` for a Markov game, and a network's weights.
+        policies: What a sweep keeps: `row` and `col` for a Markov game, and each network's weights.
         tables: What the learner has learnt: for Minimax-Q, `q`, `values`, `policy` and `visits`;
-            for a network, `params`, `target` and `optimiser`.
-        opponent_tables: The same for the opponent, or None if it does not learn.
+            for a DQN, `params`, `target` and `optimiser`; for another `Agent`, its train state.
+        opponent_tables: The same for the opponent, or None if it does not learn. Several
+            opponents' are a dictionary by team.
+        player: The team that the learner played.
     """
 
     step: Int[Array, "P"]
     metrics: dict[str, Array]
     policies: dict[str, Array]
-    tables: Any
-    opponent_tables: Any
+    tables: PyTree
+    opponent_tables: PyTree
+    player: str = static()
 
     @property
     def row(self) -> Float[Array, "S A"]:
-        """The learner's final policy in a Markov game."""
+        """The row player's final policy in a Markov game."""
         return self.policies["row"]
 
     @property
     def col(self) -> Float[Array, "S B"]:
-        """The opponent's."""
+        """The column player's."""
         return self.policies["col"]
 
 
@@ -51,14 +56,16 @@ def train(
     steps: int,
     *,
     points: int | Sequence[int] = DEFAULT_POINTS,
+    init: Training | None = None,
 ) -> Training:
     """Run one seed. It is pure: `jit` it with `steps` static, and `vmap` it over keys or settings.
 
     Args:
         key: `jax.random.key(k)` gives seed k of a `sweep`.
         experiment: The game and its players.
-        steps: How many joint actions to play; for a network, how many gradient steps to take.
+        steps: How many joint actions to play; for a network, how many in each parallel environment.
         points: How many times to evaluate, evenly from step 0 to the end; or the steps themselves.
+        init: An earlier run, whose tables or weights this one starts from.
 
     Example:
         >>> import jax, jaxmarl_minimax as jm
@@ -69,19 +76,35 @@ def train(
     check_experiment(experiment)
     if not hasattr(key, "shape"):
         raise ValueError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}")
+    start = None if init is None else _start(experiment, init)
     with with_current_code(experiment):
-        return _train(key, experiment, evaluation_steps(steps, points))
+        return _train(key, experiment, evaluation_steps(steps, points), start)
+
+
+def _start(experiment: Experiment, earlier: Training) -> dict[str, Array]:
+    if not isinstance(earlier, Training):
+        raise ValueError(f"init must be what train returned, not a {type(earlier).__name__}")
+    other = SIDES[earlier.player == "row"]
+    tables = {earlier.player: earlier.tables, other: earlier.opponent_tables}
+    start = earlier.policies | flat_tables(tables)
+    if not checks.is_traced(experiment, start):
+        experiment.check_start(start)
+    return start
 
 
 @jax.jit
-def _train(key: Array, experiment: Experiment, stops: Int[Array, "P"]) -> Training:
+def _train(
+    key: Array, experiment: Experiment, stops: Int[Array, "P"], start: dict[str, Array] | None
+) -> Training:
     context = experiment.prepare()
 
-    def reach_point(run: Any, span: tuple[Array, Array]) -> tuple[Any, dict[str, Array]]:
-        start, stop = span
-        run = experiment.advance(context, run, Clock(start, stops[-1]), stop)
+    def reach_point(run: PyTree, span: tuple[Array, Array]) -> tuple[PyTree, dict[str, Array]]:
+        step, stop = span
+        run = experiment.advance(context, run, Clock(step, stops[-1]), stop)
         return experiment.evaluate(context, run)
 
     starts = jnp.pad(stops[:-1], (1, 0))
-    run, metrics = lax.scan(reach_point, experiment.init(context, key), (starts, stops))
-    return Training(stops, metrics, experiment.policies(run), *experiment.loop.tables(run))
+    run, metrics = lax.scan(reach_point, experiment.init(context, key, start), (starts, stops))
+    job = experiment.job
+    tables = split_tables(job.learnt(run), job.player, len(job.players))
+    return Training(stops, metrics, experiment.policies(run), *tables, job.player)

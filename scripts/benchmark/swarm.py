@@ -23,7 +23,7 @@ def measure(args):
         experiment = jm.Experiment(env)
         result = jm.sweep(experiment, seeds, steps, points=2, progress=False)
         assert result.finite.all(), "training diverged"
-        training = result.timings.updates_per_second * experiment.loop.agent_steps
+        training = result.timings.updates_per_second * experiment.job.agent_steps
         torch = _installed("torch", agents) and _torch_rate(experiment, args)
         yield {
             "pursuers": agents,

@@ -57,7 +57,7 @@ def look(env, places, target):
 
 def agent_steps_per_second(experiment, device):
     torch.set_num_threads(1)
-    env, learner, block = experiment.env, experiment.learner, experiment.loop.agent_steps
+    env, learner, block = experiment.env, experiment.learner, experiment.job.agent_steps
     starts = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), block // env.agents))
     moves = nn.functional.pad(torch.stack([ANGLES.cos(), ANGLES.sin()], 1), (0, 0, 1, 0)).to(device)
     network = Compass().to(device)

@@ -7,7 +7,8 @@ import optax
 import pytest
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.core.networks import MLP, Compass
+from jaxmarl_minimax.core.networks import MLP
+from jaxmarl_minimax.envs.pursuit.network import Compass
 
 KEY = jax.random.key(0)
 SMALL = {"parallel": 32, "batch_size": 64, "replay_size": 1000, "validate_every": 0}
@@ -58,18 +59,22 @@ def test_n_step_targets_on_a_network_and_optimiser_of_ones_own(terminates, value
     np.testing.assert_allclose(found, np.transpose([values, values]), atol=0.02)
 
 
-def test_double_q_values_the_networks_choice_by_the_target():
-    chooser, judge = np.array([[1.0, 0.0]]), np.array([[3.0, 7.0]])
-    assert jm.SharedDQN().backup(None, None, chooser, judge).item() == 3
+def test_double_q_values_the_online_networks_legal_choice_by_the_target():
+    online, target = jnp.array([[1.0, 0.0, 2.0]]), jnp.array([[3.0, 7.0, 5.0]])
+    view = jm.View(None, legal=jnp.array([[True, True, False]]))
+    assert jm.SharedDQN().backup(None, view, online, target).item() == 3
 
 
-def test_exploration_is_uniform_and_follows_its_schedule():
-    env, learner = jm.make("pursuit"), jm.SharedDQN(exploration=jm.Ramp(0.9, 0, 0.5))
-    params, seen = learner.first_params(KEY, env), jnp.ones((20_000, 4))
-    greedy = np.eye(9)[learner.policy(params, env)(seen[0])]
+@pytest.mark.parametrize("legal", [None, np.arange(9) % 3 == 1])
+def test_exploration_is_uniform_and_follows_its_schedule(legal):
+    team, learner = jm.Team("agents", 8, 9), jm.SharedDQN(exploration=jm.Ramp(0.9, 0, 0.5))
+    view = jm.View(jnp.ones((20_000, 4)), None if legal is None else jnp.tile(legal, (20_000, 1)))
+    state, allowed = learner.init(KEY, team, view), np.ones(9) if legal is None else legal
+    greedy = np.eye(9)[learner.policy(state.params, team, view)[0]]
+    assert greedy @ allowed == 1
     for step, exploration in [(0, 0.9), (1, 0.45), (3, 0)]:
-        actions = learner.act(params, env, KEY, seen, jm.Clock(step, 4))
-        expected = exploration / 9 + (1 - exploration) * greedy
+        actions, _ = learner.act(state, team, KEY, view, jm.Clock(step, 4))
+        expected = exploration * allowed / allowed.sum() + (1 - exploration) * greedy
         np.testing.assert_allclose(np.bincount(actions, minlength=9) / 2e4, expected, atol=0.012)
 
 
@@ -100,7 +105,6 @@ def test_the_mlps_own_gradient_rule_is_right():
     ("call", "message"),
     [
         (lambda: jm.SharedDQN(replay_size=100), "smaller than a batch"),
-        (lambda: jm.SharedDQN(network="compas"), "did you mean 'compass'"),
         (lambda: jm.SharedDQN(network=nn.Dense), "a module with init and apply"),
         (lambda: jm.SharedDQN(optimiser=1e-3), "one of Optax's"),
         (lambda: jm.SharedDQN(optimiser=optax.sgd(1), learning_rate=0.1), "has no effect"),
@@ -108,7 +112,6 @@ def test_the_mlps_own_gradient_rule_is_right():
         (lambda: jm.SharedDQN(hidden=(8, 0)), "each of hidden"),
         (lambda: jm.Experiment(jm.make("pursuit"), jm.MinimaxQ()), r"such as SharedDQN\(\)"),
         (lambda: jm.Experiment(jm.make("pursuit"), opponent="random"), "no opponent"),
-        (lambda: jm.Experiment(jm.make("big-match"), jm.SharedDQN()), r"such as MinimaxQ\(\)"),
     ],
 )
 def test_settings_that_cannot_work_are_named(call, message):
@@ -119,6 +122,7 @@ def test_settings_that_cannot_work_are_named(call, message):
 @pytest.mark.parametrize(
     ("network", "message"),
     [
+        ("compas", "did you mean 'compass'"),
         (nn.Dense(4), r"output must have shape \[batch, actions\]"),
         (nn.BatchNorm(use_running_average=True), "has batch_stats beside params"),
     ],

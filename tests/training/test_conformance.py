@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
+from tests.training.toys import Reinforce, Tag
 
 
 @jm.frozen
@@ -29,7 +30,9 @@ def stepping(**changes):
 
 
 @pytest.mark.parametrize(
-    "env", [Sound(), jm.make("pursuit", agents=2, horizon=5), jm.make("large-soccer")], ids=type
+    "env",
+    [Sound(), Tag(), jm.make("pursuit", agents=2, horizon=5), jm.make("large-soccer")],
+    ids=type,
 )
 def test_sound_environments_pass(env):
     assert jm.check_env(env) is None
@@ -39,7 +42,7 @@ def test_sound_environments_pass(env):
     ("env", "message"),
     [
         (object(), "it needs actions, horizon, observe, reset, step"),
-        (Sound, "pass an instance"),
+        (Sound, "must be an instance"),
         (type("Plain", (Sound,), {})(), "must be a pytree"),
         (altered(Sound, observe=lambda _, state: jnp.ones(2)), r"return \[agents, features\]"),
         (
@@ -55,6 +58,10 @@ def test_sound_environments_pass(env):
         (stepping(reward=1.0), r"reward must be floating with shape \(2,\)"),
         (stepping(reward=np.array([0, np.nan])), "reward must be finite"),
         (stepping(truncated=False), "past the horizon"),
+        (altered(Tag, teams={"hunters": 2}), "TeamSpec"),
+        (altered(Tag, observe=lambda *x: {"hunters": Tag.observe(*x)["hunters"]}), "hunters, prey"),
+        (altered(Tag, teams=Tag.teams | {"prey": jm.TeamSpec(2, 2)}), "axis of its 2 agents"),
+        (altered(Tag, teams=Tag.teams | {"hunters": jm.TeamSpec(2, 4)}), "legal for hunters"),
     ],
 )
 def test_an_environments_faults_are_named(env, message):
@@ -62,8 +69,17 @@ def test_an_environments_faults_are_named(env, message):
         jm.check_env(env)
 
 
-def test_a_sound_learner_passes():
-    assert jm.check_learner(jm.QLearning()) is None
+@pytest.mark.parametrize("learner", [jm.QLearning(), Reinforce(parallel=8, unroll=2)], ids=type)
+def test_a_sound_learner_passes(learner):
+    assert jm.check_learner(learner) is None
+
+
+def unmasked(self, params, team, view):
+    return Reinforce.policy(self, params, team, view._replace(legal=None))
+
+
+def acting(choice):
+    return altered(Reinforce, act=lambda self, state, team, key, view, clock: choice(view))
 
 
 def widened(self, tables, *_):
@@ -73,10 +89,16 @@ def widened(self, tables, *_):
 @pytest.mark.parametrize(
     ("learner", "message"),
     [
-        (jm.SharedDQN(), "it needs behaviour, update, values"),
+        (Sound(), "it needs behaviour, init, policy, update, values"),
         (altered(jm.QLearning, update=widened), "update changes q from float32.* to float64"),
         (altered(jm.QLearning, behaviour=lambda *_: jnp.ones(3) / 3), "behaviour.*is illegal"),
         (altered(jm.QLearning, policy=lambda _, x, seat: 2 * x.policy), "must sum to 1"),
+        (altered(Reinforce, init=lambda *_: {"weights": 0.0}), "a field called params"),
+        (altered(Reinforce, policy=unmasked), "act takes an illegal action"),
+        (acting(lambda view: view.legal.argmax(1)), r"must return \(actions, extras\)"),
+        (acting(lambda view: (view.legal.argmax(1) + 3, None)), "no such action"),
+        (altered(Reinforce, update=lambda *_: None), "same structure"),
+        (altered(Reinforce, __annotations__={"unroll": int}, unroll=2), "unroll must be static"),
     ],
 )
 def test_a_learners_faults_are_named(learner, message):

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.core.pytree import as_pytree
 from jaxmarl_minimax.envs.soccer import State, positions
 from jaxmarl_minimax.envs.standard_games import random_game
-from jaxmarl_minimax.envs.views import Against, Tabulated
 from scripts.hard_games import corridor
 
 KEY = jax.random.key(0)
@@ -35,7 +33,7 @@ def test_the_commands_train_and_evaluate_minimax_dqn(run):
     again = json.loads(run("evaluate dqn --json")[1])
     assert again["exploitability"] == pytest.approx(trained["exploitability"], abs=1e-4)
     assert again["win"] > 10 * again["loss"]
-    assert "only the pursuit has trajectories" in run("evaluate dqn --trajectories a.npz")[2]
+    assert "has no trajectories" in run("evaluate dqn --trajectories a.npz")[2]
 
 
 def test_soccer_as_functions_is_soccer_as_tables(soccer):
@@ -72,8 +70,11 @@ def test_a_challenger_finds_the_exact_best_response_to_a_learned_policy():
     ("call", "message"),
     [
         (lambda env: jm.Experiment(env, jm.MinimaxQ()), r"such as MinimaxDQN\(\)"),
-        (lambda env: jm.Experiment(env, opponent=jm.QLearning()), "self, random or a MinimaxDQN"),
-        (lambda env: jm.challenge(jm.make("big-match"), print), "exploitability is exact"),
+        (lambda env: jm.Experiment(env, opponent=jm.QLearning()), "or an Agent, not QLearning"),
+        (lambda env: jm.challenge(jm.make("pursuit"), "random"), "nobody to challenge"),
+        (lambda env: jm.Experiment(env, player="column"), "did you mean 'col'"),
+        (lambda env: jm.match(env, np.ones(5) / 5, "random"), "must be a function"),
+        (lambda env: jm.rollout(env, {"row": "random"}), "no policy for col"),
         (lambda env: jm.make("soccer", rows=40, cols=50), "large-soccer has no such limit"),
         (lambda env: jm.preset("littman", "soccer", learner="minimax-dqn"), "has no settings for"),
     ],
@@ -87,6 +88,31 @@ def test_mistakes_are_named(call, message):
 def test_a_challenge_goes_to_the_larger_total_and_one_cut_short_is_a_draw(horizon, loss):
     """The row player wins 2 and then loses 3, which at this discount is a gain."""
     game = corridor([2, -3], 0.5).replace(col_legal=[[True, False]] * 2)
-    task = Against(Tabulated.of(game), as_pytree(lambda _: np.float32([1, 0])), horizon)
-    scores = jm.evaluate(task, "random", 4)
+    scores = jm.challenge(game, [1, 0], 1, learner=jm.QLearning(), episodes=4, horizon=horizon)
     assert (scores["value"] > 0, scores["win"], scores["loss"]) == (True, 0, loss)
+
+
+def test_a_sampled_match_agrees_with_the_exact_one():
+    options = {"rows": 2, "cols": 3, "discount": 0.8}
+    env, game = jm.make("large-soccer", **options), jm.make("soccer", **options)
+    row, col = np.float32([0.1, 0.1, 0.1, 0.6, 0.1]), np.float32([0.3, 0.1, 0.4, 0.1, 0.1])
+    sampled = jm.match(env, lambda state: row, lambda state: col, episodes=20_000)
+    exact = jm.match(game, lambda state: row, col)
+    assert (bool(sampled.exact), bool(exact.exact)) == (False, True)
+    for name in ("value", "win", "loss", "length"):
+        assert getattr(sampled, name) == pytest.approx(getattr(exact, name).item(), rel=0.04)
+
+
+def test_a_sweep_gives_both_networks_and_each_plays_only_its_side(tmp_path):
+    env = jm.make("large-soccer", rows=2, cols=3, discount=0.9)
+    experiment = jm.Experiment(env, jm.MinimaxDQN(**SMALL), episodes=2048)
+    result = jm.sweep(experiment, 1, 300, points=1, out=tmp_path, progress=False)
+    row, col = (jm.load(tmp_path).policy(0, player=side) for side in ("row", "col"))
+    states, game = State(*map(jnp.int32, positions(6))), jm.make("soccer", rows=2, cols=3)
+    tables = jax.vmap(row)(states), jax.vmap(col)(states)
+    assert jm.exploitability(game, tables[1], player="col") < 0.2
+    assert result.final["return"].item() == pytest.approx(
+        jm.match(game, *tables).value.item(), abs=0.06
+    )
+    with pytest.raises(ValueError, match="this policy is col's"):
+        jm.match(env, col, row)

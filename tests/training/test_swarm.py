@@ -116,42 +116,30 @@ def test_a_seed_is_the_same_run_alone_however_it_is_cut_up(experiment, result):
 
 
 def test_each_training_size_gets_an_equal_share():
-    loop = jm.preset("any-size", "pursuit").loop
-    run = jax.eval_shape(loop.init, None, KEY)
-    assert [x.pursuers.shape[:2] for x in run.states] == [(16, 8), (8, 16), (4, 32), (2, 64)]
-    assert loop.agent_steps == 512
+    job = jm.preset("any-size", "pursuit").job
+    run = jax.eval_shape(job.init, job.prepare(), KEY)
+    shapes = [x.state.pursuers.shape[:2] for x in run.training.positions]
+    assert shapes == [(16, 8), (8, 16), (4, 32), (2, 64)]
+    assert job.agent_steps == 512
 
 
 @jm.frozen
 class Masked(Bandit):
-    def legal(self, state):
-        return jnp.array([[True, False]] * 3)
-
-
-@jm.frozen
-class MaskedWithDiscount(Masked):
-    """It has every member of a `ZeroSumEnv` too."""
+    """Only the first agent may take the action that pays. It has all a `ZeroSumEnv`'s members."""
 
     discount = 0.9
 
-
-@pytest.mark.parametrize("env", [Masked(), MaskedWithDiscount()], ids=type)
-@pytest.mark.parametrize(
-    "call", [jm.Experiment, jm.check_env, jm.to_pettingzoo, lambda env: jm.evaluate(env, "random")]
-)
-def test_a_swarm_with_legal_actions_is_refused_by_name(env, call):
-    with pytest.raises(ValueError, match=f"{type(env).__name__} is a swarm with a legal method"):
-        call(env)
+    def legal(self, state):
+        return jnp.array([[True, True], [True, False], [True, False]])
 
 
-def test_a_swarm_may_not_train_in_one_with_legal_actions():
-    @jm.frozen
-    class Outer(Bandit):
-        def for_training(self):
-            return [Masked()]
-
-    with pytest.raises(ValueError, match="Masked is a swarm with a legal method"):
-        jm.train(KEY, jm.Experiment(Outer()), 10)
+def test_a_swarm_keeps_to_its_legal_actions(experiment):
+    masked = dataclasses.replace(experiment, env=Masked())
+    run = jm.train(KEY, masked, 400, points=1)
+    assert 0.28 < run.metrics["return"][-1] < 0.3334
+    assert masked.policy(run.policies)(np.ones((2, 4)), [[1, 1], [1, 0]]).tolist() == [1, 0]
+    assert jm.rollout(Masked(), "random", 50).actions.max((0, 1)).tolist() == [1, 0, 0]
+    assert np.isnan(jm.evaluate(Masked(), lambda seen: jnp.ones(3, int), 1)["return"])
 
 
 @jm.frozen
@@ -176,9 +164,9 @@ class Mortal:
 
 def test_the_dead_teach_nothing():
     small = {"parallel": 4, "batch_size": 4, "replay_size": 32, "hidden": 2, "validate_every": 0}
-    loop = jm.Experiment(Mortal(), jm.SharedDQN(n_step=2, discount=0.5, **small)).loop
-    play = jax.jit(lambda: loop.advance(None, loop.init(None, KEY), jm.Clock(0, 9), 9))
-    rows = play().memory.replay.rows
+    job = jm.Experiment(Mortal(), jm.SharedDQN(n_step=2, discount=0.5, **small)).job
+    play = jax.jit(lambda x: job.advance(x, job.init(x, KEY), jm.Clock(0, 9), 9))
+    rows = play(job.prepare()).training.states["agents"].replay.rows
     targets = set(zip(rows.reward.ravel().tolist(), rows.discount.ravel().tolist(), strict=True))
     assert targets == {(1, 0), (1, 0.5), (1.5, 0.25)}  # a death, one step and two
 
@@ -190,7 +178,13 @@ def test_the_dead_teach_nothing():
         (lambda env: jm.evaluate(env, np.ones(3)), "must be a function"),
         (lambda env: jm.evaluate(env, lambda seen: 0), r"actions must have shape \[agents\]"),
         (lambda env: jm.evaluate(env, "random", episodes=0), "episodes must be"),
-        (lambda env: jm.evaluate(jm.make("big-match"), "random"), "env must be a swarm"),
+        (lambda env: jm.evaluate("pursuit", "random"), "env must be a MarkovGame"),
+        (lambda env: jm.match(env, "random", "random"), "needs two teams"),
+        (
+            lambda env: jm.rollout(jm.make("pursuit", agents=4096), "random", 2**20),
+            "fewer episodes",
+        ),
+        (lambda env: jm.train(KEY, jm.Experiment(env, jm.MinimaxDQN()), 1), "needs two players"),
         (lambda env: jm.preset("littman", env), "is for a MarkovGame"),
         (lambda env: jm.preset("naive", "big-match"), "is for a Pursuit"),
     ],

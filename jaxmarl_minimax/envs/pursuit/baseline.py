@@ -1,13 +1,12 @@
-"""A pursuer that does not learn, as a yardstick for those that do."""
+"""A pursuer that does not learn, as a baseline for those that do."""
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxmarl_minimax.core.pytree import frozen
-from jaxmarl_minimax.core.schedules import Number
-from jaxmarl_minimax.envs.pursuit.task import MOVES, Pursuit
+from jaxmarl_minimax.core.pytree import Number, frozen
+from jaxmarl_minimax.envs.pursuit.moves import MOVES
 
 # By swarm size, from scripts/tune_scripted.py.
 _TUNED = {
@@ -31,9 +30,9 @@ class Scripted:
     slack: Number
 
     @classmethod
-    def tuned_for(cls, env: Pursuit) -> "Scripted":
+    def tuned_for(cls, agents: int) -> "Scripted":
         sizes, settings = np.log(list(_TUNED)), np.transpose(list(_TUNED.values()))
-        return cls(*(np.interp(np.log(env.agents), sizes, x).item() for x in settings))
+        return cls(*(np.interp(np.log(agents), sizes, x).item() for x in settings))
 
     def __call__(self, observations: Float[Array, "*batch 4"]) -> Int[Array, "*batch"]:
         offset, field = observations[..., :2], observations[..., 2:]

@@ -1,25 +1,25 @@
 """Pursuers follow a moving target, evenly spaced and without colliding."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int, Key
+from jaxtyping import ArrayLike, Bool, Float, Int, Key
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import Step
+from jaxmarl_minimax.core.environment import Network, Step
 from jaxmarl_minimax.core.pytree import Number, assign, frozen, static, unchecked
+from jaxmarl_minimax.envs.pursuit.baseline import Scripted
+from jaxmarl_minimax.envs.pursuit.moves import MOVES
 from jaxmarl_minimax.envs.pursuit.neighbours import neighbours
 from jaxmarl_minimax.envs.pursuit.paths import PATHS
 from jaxmarl_minimax.kernels import native
 
 MOST_AGENTS = 16_384
-# Action 0 stays, and the others move east, north-east, north and so on round.
-MOVES = [(0.0, 0.0), *((math.cos(k * math.pi / 4), math.sin(k * math.pi / 4)) for k in range(8))]
 # Discs dropped at random jam when they cover 0.547 of the plane, and slow down long before.
 _DENSEST_START = 0.35
 _RARE = 6e-6  # episodes lost, for each ordered pair of pursuers
@@ -66,7 +66,7 @@ class Pursuit:
     """
 
     agents: int = static(default=8)
-    path: str | Callable[[float], Any] = static(default="circle")
+    path: str | Callable[[float], ArrayLike | Sequence[float]] = static(default="circle")
     horizon: int = static(default=200)
     sensing_radius: Number | None = None
     charge: Number = 1.0
@@ -158,12 +158,24 @@ class Pursuit:
         path, lap = PATHS[str(self.path)]
         return path(phase * lap + self.target_speed * step)
 
-    def at_each_size(self) -> list["Pursuit"]:
+    @property
+    def q_network(self) -> Network:
+        from jaxmarl_minimax.envs.pursuit.network import Compass  # Flax is slow to import
+
+        return Compass()
+
+    def baselines(self, team: str) -> dict[str, Scripted]:
+        return {"scripted": Scripted.tuned_for(self.agents)}
+
+    def trajectory_frame(self, state: State) -> dict[str, Array]:
+        return {"pursuers": state.pursuers, "target": state.target, "collided": state.collided}
+
+    def for_validation(self) -> list["Pursuit"]:
         return [unchecked(self, agents=agents) for agents in self.training_sizes or [self.agents]]
 
     def for_training(self) -> list["Pursuit"]:
         ends = self.collision_ends or "collided"
-        return [unchecked(world, collision_ends=ends) for world in self.at_each_size()]
+        return [unchecked(env, collision_ends=ends) for env in self.for_validation()]
 
     def measure(self, state: State) -> dict[str, Array]:
         """What `summarise` needs of each step."""
@@ -190,14 +202,14 @@ class Pursuit:
 
     def _waypoints(self) -> Float[Array, "T 2"] | None:
         """A table, unlike a function, can be stored, and cannot change behind JAX's back."""
-        table: Any = self.waypoints
+        given: object = self.waypoints
         if callable(self.path):
-            table = [self.path(float(step)) for step in range(self.horizon + 1)]
+            given = [self.path(float(step)) for step in range(self.horizon + 1)]
         else:
             checks.check_choice("path", self.path, [*PATHS, "waypoints"])
             if self.path in PATHS:
                 return None
-        table = checks.real_array("path", [] if table is None else table)
+        table = checks.real_array("path", [] if given is None else given)
         if table.shape[1:] != (2,) or len(table) <= self.horizon:
             raise ValueError(
                 f"path must give [x, y] for each step from 0 to the horizon of {self.horizon},"

@@ -1,48 +1,53 @@
 """What the deep Q-learners share: their settings, and the step from experience to new weights."""
 
 import abc
+import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jaxtyping import Bool, Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.networks import Network
-from jaxmarl_minimax.core.pytree import assign, from_paths, frozen, static
-from jaxmarl_minimax.core.schedules import Clock, Linear, Number, Rate, check_rate, rate_at
+from jaxmarl_minimax.core.agent import Rollout, Team
+from jaxmarl_minimax.core.environment import Network, View
+from jaxmarl_minimax.core.networks import MLP, Embedded
+from jaxmarl_minimax.core.pytree import Number, assign, frozen, static
+from jaxmarl_minimax.core.schedules import Clock, Linear, Rate, check_rate, rate_at
 from jaxmarl_minimax.kernels import native
-from jaxmarl_minimax.learners.deep.replay import MOST_ROWS, Experience, Replay, Window
+from jaxmarl_minimax.learners.deep.replay import (
+    MOST_ROWS,
+    Experience,
+    Replay,
+    Window,
+    without_the_dead,
+)
 
 
-class Learnt(NamedTuple):
-    """`params` are the network's, and `target` follows them."""
+class Weights(NamedTuple):
+    """The online network's parameters, the target network's, and the optimiser's state."""
 
-    params: Any
-    target: Any
-    optimiser: Any
+    params: PyTree
+    target: PyTree
+    optimiser: optax.OptState
 
 
-class Memory(NamedTuple):
-    """What a deep learner has learnt, and the experience that it keeps."""
+class TrainState(NamedTuple):
+    """`Weights`, and the experience that is kept."""
 
-    params: Any
-    target: Any
-    optimiser: Any
+    params: PyTree
+    target: PyTree
+    optimiser: optax.OptState
     window: Window
     replay: Replay
-
-    @property
-    def learnt(self) -> "Learnt":
-        return Learnt(self.params, self.target, self.optimiser)
 
 
 @frozen
 class DQN(abc.ABC):
-    """A learner that takes `parallel` transitions, and one gradient step, at each step of a run.
+    """An `Agent` that takes `parallel` transitions, and one gradient step, at each step of a run.
 
     Attributes:
         network: Anything with `init` and `apply`, such as a Flax module. By default it is chosen
@@ -57,7 +62,7 @@ class DQN(abc.ABC):
         huber: Whether the loss is Huber's instead of squared error.
         double: Whether the network chooses the next action, which the target network then values.
         n_step: How many rewards a target adds up before it bootstraps.
-        parallel: Transitions a step, from as many worlds as that takes.
+        parallel: Transitions a step, from as many parallel environments as that takes.
         batch_size: Transitions in each gradient.
         replay_size: How many of the latest transitions are kept.
     """
@@ -77,10 +82,15 @@ class DQN(abc.ABC):
     batch_size: int = static(default=512)
     replay_size: int = static(default=2**18)
 
+    unroll = 1
     # A policy can be rebuilt without these, which may be code that the results do not hold.
     training_only = "optimiser", "learning_rate", "exploration", "max_gradient_norm"
 
     def __post_init__(self) -> None:
+        if isinstance(self.network, type) or not isinstance(self.network, Network | str | None):
+            raise ValueError(
+                f"network must be a name, or a module with init and apply, not {self.network!r}"
+            )
         if self.hidden is not None:
             assign(self, hidden=checks.counts("hidden", self.hidden))
             if not self.hidden or isinstance(self.network, Network):
@@ -110,73 +120,110 @@ class DQN(abc.ABC):
             )
 
     @abc.abstractmethod
-    def first_params(self, key: Key[Array, ""], env: Any) -> Any:
-        """The untrained network."""
+    def q_shape(self, team: Team) -> tuple[int, ...]:
+        """The shape of one state's Q-values."""
 
     @abc.abstractmethod
-    def q_values(self, params: Any, env: Any, inputs: Any) -> Float[Array, "batch *actions"]:
-        """The value of each action, for a batch of what `Experience` holds as `before`."""
+    def q_index(self, team: Team, step: Rollout) -> Int[Array, "batch"]:
+        """Which of its Q-values each transition teaches, counted through the flattened shape."""
+
+    @abc.abstractmethod
+    def discount_for(self, team: Team) -> Number:
+        """What a step that does not terminate discounts by."""
 
     @abc.abstractmethod
     def backup(
-        self, env: Any, inputs: Any, chooser: Float[Array, "batch *actions"], judge: Array
+        self,
+        team: Team,
+        view: View,
+        online: Float[Array, "batch *actions"],
+        target: Float[Array, "batch *actions"],
     ) -> Float[Array, "batch"]:
-        """What `judge`'s Q-values make of the play that is best by `chooser`'s."""
+        """What the target Q-values make of the play that is best by the online ones."""
 
-    def params_from(self, policies: dict[str, Any], env: Any) -> Any:
-        """The network's parameters, from the flat arrays that a run keeps."""
-        like = jax.eval_shape(self.first_params, jax.random.key(0), env)
-        return from_paths({"network": like}, policies)["network"]
+    def network_for(self, team: Team) -> Network:
+        if isinstance(self.network, Network):
+            return self.network
+        hidden, outputs = self.hidden or (64, 64), math.prod(self.q_shape(team))
+        states = getattr(team.game, "indices", None)
+        return Embedded(states, hidden, outputs) if states else MLP(hidden, outputs)
 
-    def init(self, key: Key[Array, ""], env: Any, inputs: Any, block: int) -> Memory:
-        """`inputs` are `block` examples of what the network will see."""
-        params = _first_params(self, key, env)
+    def q_values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch *actions"]:
+        network = self.network_for(team)
+        inputs = _inputs(network, view)
+        outputs = network.apply(params, inputs)
+        batch, shape = len(jax.tree.leaves(inputs)[0]), self.q_shape(team)
+        if outputs.shape != (batch, math.prod(shape)):
+            axes = "[batch, actions]" if len(shape) == 1 else "[batch, A, B]"
+            checks.check_shape("the network's output", outputs, (batch, *shape), axes)
+        return outputs.reshape(batch, *shape) / self.reward_scale
+
+    def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
+        params = _first_params(self, key, team, jax.tree.map(lambda x: x[:1], view))
         if isinstance(params, Mapping) and "params" in params and len(params) > 1:
             others = ", ".join(name for name in params if name != "params")
             raise ValueError(f"the network has {others} beside params, which training would spoil")
-        zeros = jnp.zeros(block)
-        like = Experience(inputs, zeros.astype(jnp.int32), zeros, zeros, inputs)
+        zeros, stored = jnp.zeros(len(jax.tree.leaves(view)[0])), _compact(view)
+        like = Experience(
+            stored._replace(legal=None), zeros.astype(jnp.int32), zeros, zeros, stored
+        )
         window, replay = Window.empty(like, self.n_step), Replay.empty(like, self.replay_size)
-        return Memory(params, params, self._optimiser(0.0).init(params), window, replay)
+        return TrainState(params, params, self._optimiser(0.0).init(params), window, replay)
 
-    def learn(
-        self,
-        memory: Memory,
-        env: Any,
-        key: Key[Array, ""],
-        new: Experience,
-        over: Bool[Array, "block"],
-        clock: Clock,
-    ) -> Memory:
-        """Store a block of transitions, of which `over` marks the last of their episodes."""
-        window, block = memory.window.push(new, over)
+    def update(
+        self, state: TrainState, team: Team, key: Key[Array, ""], rollout: Rollout, clock: Clock
+    ) -> TrainState:
+        window, block = state.window.push(*self._experience(team, rollout))
         # The first n - 1 blocks are blanks. They teach nothing, and the next one replaces them.
         added: Int[Array, ""] = jnp.maximum(clock.step - (self.n_step - 1), 0)
         weight = clock.step >= self.n_step - 1
-        replay = memory.replay.add(block, added)
+        replay = state.replay.add(block, added)
         batch = replay.sample(key, self.batch_size, added + 1, self.replay_size)
+        view, next_view = (_expanded(team, x) for x in (batch.view, batch.next_view))
 
-        judge = self.q_values(memory.target, env, batch.after)
-        chooser = self.q_values(memory.params, env, batch.after) if self.double else judge
+        target_q = self.q_values(state.target, team, next_view)
+        online_q = self.q_values(state.params, team, next_view) if self.double else target_q
         # What follows the end of an episode need not be a state at all.
-        later = jnp.where(batch.discount > 0, self.backup(env, batch.after, chooser, judge), 0)
+        later = jnp.where(batch.discount > 0, self.backup(team, next_view, online_q, target_q), 0)
         target = batch.reward + batch.discount * later
 
-        def loss(params: Any) -> Float[Array, ""]:
-            q = self.q_values(params, env, batch.before).reshape(self.batch_size, -1)
+        def loss(params: PyTree) -> Float[Array, ""]:
+            q = self.q_values(params, team, view).reshape(self.batch_size, -1)
             error = self.reward_scale * (pick(q, batch.action) - target)
             return weight * (optax.huber_loss(error) if self.huber else error**2).mean()
 
         optimiser = self._optimiser(rate_at(self.learning_rate, clock, jnp.int32(clock.step)))
-        change, state = optimiser.update(
-            jax.grad(loss)(memory.params), memory.optimiser, memory.params
+        gradient = jax.grad(loss)(state.params)
+        change, optimiser_state = optimiser.update(gradient, state.optimiser, state.params)
+        params = optax.apply_updates(state.params, change)
+        target_params = optax.incremental_update(params, state.target, self.target_rate)
+        return TrainState(params, target_params, optimiser_state, window, replay)
+
+    def learnt(self, state: TrainState) -> Weights:
+        return Weights(state.params, state.target, state.optimiser)
+
+    def warm_start(self, state: TrainState, params: PyTree) -> TrainState:
+        return state._replace(
+            params=params, target=params, optimiser=self._optimiser(0.0).init(params)
         )
-        params = optax.apply_updates(memory.params, change)
-        target_params = optax.incremental_update(params, memory.target, self.target_rate)
-        return Memory(params, target_params, state, window, replay)
 
     def exploration_at(self, clock: Clock) -> Float[Array, ""]:
         return rate_at(self.exploration, clock, jnp.int32(clock.step))
+
+    def _experience(self, team: Team, rollout: Rollout) -> tuple[Experience, Bool[Array, "batch"]]:
+        """The step's transitions, and which are the last of their episodes."""
+        step: Rollout = jax.tree.map(lambda x: x[0], rollout)
+        new = Experience(
+            _compact(step.view)._replace(legal=None),
+            self.q_index(team, step),
+            step.reward,
+            jnp.where(step.terminated, 0.0, self.discount_for(team)),
+            _compact(step.next_view),
+        )
+        alive = step.view.alive
+        if alive is None:
+            return new, step.done
+        return without_the_dead(new, alive), step.done | ~alive
 
     def _optimiser(self, rate: Number) -> optax.GradientTransformation:
         own = optax.chain(optax.clip_by_global_norm(self.max_gradient_norm), optax.adam(rate))
@@ -184,8 +231,28 @@ class DQN(abc.ABC):
 
 
 @native
-def _first_params(learner: DQN, key: Key[Array, ""], env: Any) -> Any:
-    return learner.first_params(key, env)
+def _first_params(learner: DQN, key: Key[Array, ""], team: Team, view: View) -> PyTree:
+    network = learner.network_for(team)
+    return network.init(key, _inputs(network, view))
+
+
+def _inputs(network: Network, view: View) -> PyTree:
+    """A bare array is made floating-point, and a pytree's parts keep their types."""
+    if isinstance(network, Embedded):
+        return view.state
+    seen = view.observation
+    return seen.astype(float) if isinstance(seen, Array) else seen
+
+
+def _compact(view: View) -> View:
+    """What the replay keeps. A game's state is far smaller than its features, and implies them."""
+    return (
+        View(view.observation, view.legal) if view.state is None else View(None, state=view.state)
+    )
+
+
+def _expanded(team: Team, stored: View) -> View:
+    return stored if stored.state is None else team.view_of(stored.state)
 
 
 def pick(q: Float[Array, "batch actions"], actions: Int[Array, "batch"]) -> Float[Array, "batch"]:

@@ -1,25 +1,20 @@
 """Minimax-Q with a network in place of the table."""
 
-import math
-from typing import Any
-
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
-from jaxtyping import Bool, Float, Key
+from jax import Array
+from jaxtyping import Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import ZeroSumEnv, action_counts
-from jaxmarl_minimax.core.networks import MLP, Embedded, Network, check_network
-from jaxmarl_minimax.core.pytree import frozen, static
+from jaxmarl_minimax.core.agent import Rollout, Team
+from jaxmarl_minimax.core.environment import View, ZeroSumEnv
+from jaxmarl_minimax.core.pytree import Number, frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Geometric, Rate
-from jaxmarl_minimax.learners.deep.dqn import DQN, Memory
-from jaxmarl_minimax.learners.deep.replay import Experience
-from jaxmarl_minimax.learners.tabular.player import Transition, uniform
+from jaxmarl_minimax.envs.sampling import draw
+from jaxmarl_minimax.envs.teams import action_counts
+from jaxmarl_minimax.learners.deep.dqn import DQN, TrainState
+from jaxmarl_minimax.learners.tabular.player import uniform
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
 from jaxmarl_minimax.solvers.matrix import solve_each_legal
-
-_STATES_AT_ONCE = 1024
 
 
 @frozen
@@ -42,90 +37,52 @@ class MinimaxDQN(DQN):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_network(self.network, ["mlp"])
+        if isinstance(self.network, str):
+            checks.check_choice("network", self.network, ["mlp"])
 
-    def network_for(self, env: ZeroSumEnv) -> Network:
-        if isinstance(self.network, Network):
-            return self.network
-        hidden, outputs = self.hidden or (64, 64), math.prod(action_counts(env))
-        indices = getattr(env, "indices", None)
-        return Embedded(indices, hidden, outputs) if indices else MLP(hidden, outputs)
+    def act(
+        self, state: TrainState, team: Team, key: Key[Array, ""], view: View, clock: Clock
+    ) -> tuple[Int[Array, "batch"], None]:
+        assert view.legal is not None
+        maxmin, exploration = self.policy(state.params, team, view), self.exploration_at(clock)
+        return draw(key, (1 - exploration) * maxmin + exploration * uniform(view.legal)), None
 
-    def first_params(self, key: Key[Array, ""], env: ZeroSumEnv) -> Any:
-        return self.network_for(env).init(key, self._seen(env, jax.vmap(env.reset)(key[None])))
+    def policy(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch A"]:
+        return _solved(team, view, self.q_values(params, team, view)).row
 
-    def q_values(self, params: Any, env: ZeroSumEnv, inputs: Any) -> Float[Array, "batch A B"]:
-        observations, (rows, cols) = self._seen(env, inputs), action_counts(env)
-        outputs = self.network_for(env).apply(params, observations)
-        shape = len(observations), rows, cols
-        if outputs.shape != (len(observations), rows * cols):
-            checks.check_shape("the network's output", outputs, shape, "[batch, A, B]")
-        return outputs.reshape(shape) / self.reward_scale
+    def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"]:
+        return _solved(team, view, self.q_values(params, team, view)).value
 
     def backup(
-        self, env: ZeroSumEnv, inputs: Any, chooser: Float[Array, "batch A B"], judge: Array
-    ) -> Float[Array, "batch"]:
-        solution = solve_each_legal(chooser, *jax.vmap(env.legal)(inputs))
-        played = solution.row[:, :, None] * solution.col[:, None, :]
-        return (played * judge).sum((1, 2)) if self.double else solution.value
-
-    def solve(self, params: Any, env: ZeroSumEnv, states: Any) -> MatrixSolution:
-        """The matrix game that the network gives for each of a batch of states, solved."""
-        return solve_each_legal(self.q_values(params, env, states), *jax.vmap(env.legal)(states))
-
-    def behaviour(
-        self, memory: Memory, env: ZeroSumEnv, states: Any, clock: Clock
-    ) -> Float[Array, "worlds A"]:
-        exploration, anything = self.exploration_at(clock), uniform(jax.vmap(env.legal)(states)[0])
-        maxmin = self.solve(memory.params, env, states).row
-        return (1 - exploration) * maxmin + exploration * anything
-
-    def update(
         self,
-        memory: Memory,
-        env: ZeroSumEnv,
-        key: Key[Array, ""],
-        played: Transition,
-        over: Bool[Array, "worlds"],
-        clock: Clock,
-    ) -> Memory:
-        joint = played.action * action_counts(env)[1] + played.other_action
-        new = Experience(played.state, joint, played.reward, played.discount, played.successor)
-        return self.learn(memory, env, key, new, over, clock)
+        team: Team,
+        view: View,
+        online: Float[Array, "batch A B"],
+        target: Float[Array, "batch A B"],
+    ) -> Float[Array, "batch"]:
+        solution = _solved(team, view, online)
+        played = solution.row[:, :, None] * solution.col[:, None, :]
+        return (played * target).sum((1, 2)) if self.double else solution.value
 
-    def tabulate(
-        self, memory: Memory, env: ZeroSumEnv, states: int
-    ) -> tuple[Float[Array, "S A"], Float[Array, "S"]]:
-        """The policy and values in every state of a game whose states are indices."""
-        solve, every = self.policy(memory.params, env).solve, jnp.arange(states, dtype=jnp.int32)
-        solution = lax.map(solve, every, batch_size=_STATES_AT_ONCE)
-        return solution.row, solution.value
+    def q_shape(self, team: Team) -> tuple[int, int]:
+        return action_counts(_game(team))
 
-    def policy(self, params: Any, env: ZeroSumEnv) -> "MaxminPolicy":
-        return MaxminPolicy(self, env, params)
+    def q_index(self, team: Team, step: Rollout) -> Int[Array, "batch"]:
+        (other,) = step.other_actions.values()
+        return step.action * self.q_shape(team)[1] + other[:, 0]
 
-    def _seen(self, env: ZeroSumEnv, states: Any) -> Array:
-        by_index = isinstance(self.network_for(env), Embedded)
-        return states if by_index else jax.vmap(env.observe)(states)
+    def discount_for(self, team: Team) -> Number:
+        return _game(team).discount
 
 
-@frozen
-class MaxminPolicy:
-    """A function from one state to the odds of each action. It is a pytree too."""
-
-    learner: MinimaxDQN
-    env: ZeroSumEnv
-    params: Any
-
-    def __call__(self, state: Any) -> Float[Array, "A"]:
-        return self.solve(state).row
-
-    def solve(self, state: Any) -> MatrixSolution:
-        """The state's matrix game, solved. Its `value` is what the learner believes."""
-        return _solve_state(self, state)
+def _solved(team: Team, view: View, q: Float[Array, "batch A B"]) -> MatrixSolution:
+    return solve_each_legal(q, *jax.vmap(_game(team).legal)(view.state))
 
 
-@jax.jit
-def _solve_state(policy: MaxminPolicy, state: Any) -> MatrixSolution:
-    states = jax.tree.map(lambda x: jnp.asarray(x)[None], state)
-    return jax.tree.map(lambda x: x[0], policy.learner.solve(policy.params, policy.env, states))
+def _game(team: Team) -> ZeroSumEnv:
+    if team.game is None:
+        raise ValueError(
+            "MinimaxDQN needs two players who both see the state: a MarkovGame or a ZeroSumEnv."
+            " Other teams take a learner such as SharedDQN()"
+        )
+    return team.game

@@ -5,12 +5,12 @@ hold no cursor, which `vmap` over seeds would batch, turning each write into a s
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core.pytree import select
 from jaxmarl_minimax.kernels import random, write
@@ -19,13 +19,13 @@ MOST_ROWS = 2**23  # as many as a float32 draw can tell apart
 
 
 class Experience(NamedTuple):
-    """A batch of transitions. Each one's target is `reward + discount * value(after)`."""
+    """A batch of transitions. Each one's target is `reward + discount * value(next_view)`."""
 
-    before: Any
+    view: PyTree
     action: Int[Array, "*batch"]
     reward: Float[Array, "*batch"]
     discount: Float[Array, "*batch"]
-    after: Any
+    next_view: PyTree
 
 
 class Window(NamedTuple):
@@ -45,7 +45,7 @@ class Window(NamedTuple):
             longer = old._replace(
                 reward=old.reward + old.discount * new.reward,
                 discount=old.discount * new.discount,
-                after=new.after,
+                next_view=new.next_view,
             )
             return select(closed, old, longer)
 
@@ -81,3 +81,10 @@ class Replay(NamedTuple):
         return jax.tree.map(
             lambda ring: lax.collapse(ring, 0, 2).at[index].get(mode="clip"), self.rows
         )
+
+
+def without_the_dead(new: Experience, alive: Bool[Array, "block"]) -> Experience:
+    """A block has a fixed number of rows, so live agents take turns to fill a dead one's."""
+    turns = jnp.cumsum(~alive) % jnp.maximum(alive.sum(), 1)
+    rows = jnp.where(alive, jnp.arange(len(alive)), jnp.flatnonzero(alive, size=len(alive))[turns])
+    return jax.tree.map(lambda x: x[rows], new)

@@ -1,32 +1,33 @@
-"""One Q-network for a whole swarm, trained on every agent's experience."""
+"""Independent DQN with shared parameters."""
 
-from typing import Any
+import dataclasses
 
-import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import ArrayLike, Float, Int, Key
+from jaxtyping import Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import SwarmEnv, observation_shape
-from jaxmarl_minimax.core.networks import MLP, Compass, Network, check_network
-from jaxmarl_minimax.core.pytree import frozen, static
-from jaxmarl_minimax.core.schedules import Clock, Linear, Number, Ramp, Rate
-from jaxmarl_minimax.envs.pursuit.task import Pursuit
+from jaxmarl_minimax.core.agent import Rollout, Team
+from jaxmarl_minimax.core.environment import Network, View
+from jaxmarl_minimax.core.pytree import Number, frozen, static
+from jaxmarl_minimax.core.schedules import Clock, Linear, Ramp, Rate
 from jaxmarl_minimax.kernels import random
-from jaxmarl_minimax.learners.deep.dqn import DQN, pick
+from jaxmarl_minimax.learners.deep.dqn import DQN, TrainState, pick
+
+_DISCOUNT = 0.85
 
 
 @frozen
 class SharedDQN(DQN):
-    """Double n-step Q-learning, in which like agents all act from, and teach, one network.
+    """Independent double n-step Q-learning, with one network for all the agents of a team.
 
     Attributes:
-        network: `"compass"`, the default for the pursuit; `"mlp"`; or a module of your own, from
-            `[batch, features]` to `[batch, actions]`.
-        discount: From 0 to 1.
+        network: `"mlp"`; the name of the environment's own, which is the default, such as the
+            pursuit's `"compass"`; or a module from `[batch, features]` to `[batch, actions]`.
+        discount: From 0 to 1. By default a two-player game's or a `TeamEnv`'s own, or else 0.85.
         validate_every: After this many steps, and at the end, the network plays the same
-            validation episodes, and the best so far is kept. With 0, the last network is.
+            validation episodes, and the best so far is kept. With 0, or if another team learns
+            too, the last network is.
 
     The other settings are `DQN`'s.
     """
@@ -37,80 +38,64 @@ class SharedDQN(DQN):
     reward_scale: Number = 0.3
     n_step: int = static(default=5)
     replay_size: int = static(default=2**19)
-    discount: Number = 0.85
+    discount: Number | None = None
     validate_every: int = static(default=2500)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_network(self.network, ["compass", "mlp"])
-        checks.check_number("discount", self.discount, 0, 1)
+        if self.discount is not None:
+            checks.check_number("discount", self.discount, 0, 1)
         checks.check_count("validate_every", self.validate_every, 0)
 
-    def network_for(self, env: SwarmEnv) -> Network:
-        if isinstance(self.network, Network):
-            return self.network
-        if self.network == "compass" and not isinstance(env, Pursuit):
-            raise ValueError("the compass network fits only the pursuit; use mlp, or your own")
-        if self.network != "mlp" and isinstance(env, Pursuit):
-            return Compass(self.hidden or (32, 32))
-        return MLP(self.hidden or (64, 64), env.actions)
-
-    def first_params(self, key: Key[Array, ""], env: SwarmEnv) -> Any:
-        return self.network_for(env).init(key, jnp.ones(observation_shape(env)))
-
-    def q_values(
-        self, params: Any, env: SwarmEnv, inputs: Float[Array, "batch features"]
-    ) -> Float[Array, "batch actions"]:
-        outputs = self.network_for(env).apply(params, inputs.astype(float))
-        checks.check_shape(
-            "the network's output", outputs, (len(inputs), env.actions), "[batch, actions]"
-        )
-        return outputs / self.reward_scale
-
-    def backup(
-        self, env: SwarmEnv, inputs: Any, chooser: Float[Array, "batch actions"], judge: Array
-    ) -> Float[Array, "batch"]:
-        return pick(judge, chooser.argmax(-1))
-
     def act(
-        self,
-        params: Any,
-        env: SwarmEnv,
-        key: Key[Array, ""],
-        observations: Float[Array, "batch features"],
-        clock: Clock,
-    ) -> Int[Array, "batch"]:
-        """Epsilon-greedy actions."""
-        greedy = self.q_values(params, env, observations).argmax(-1).astype(jnp.int32)
+        self, state: TrainState, team: Team, key: Key[Array, ""], view: View, clock: Clock
+    ) -> tuple[Int[Array, "batch"], None]:
+        """Epsilon-greedy, among the legal actions."""
+        greedy = self.policy(state.params, team, view)
         # A draw that falls below epsilon is uniform there, so it also picks the action.
         scaled = random.uniform(key, greedy.shape) / self.exploration_at(clock)
-        return jnp.where(scaled < 1, (scaled * env.actions).astype(jnp.int32), greedy)
+        if view.legal is None:
+            anything = (scaled * team.actions).astype(jnp.int32)
+        else:
+            counts = view.legal.cumsum(-1)
+            anything = (counts > (scaled * counts[:, -1])[:, None]).argmax(-1).astype(jnp.int32)
+        return jnp.where(scaled < 1, anything, greedy), None
 
-    def policy(self, params: Any, env: SwarmEnv) -> "GreedyPolicy":
-        return GreedyPolicy(self, env, params)
+    def policy(self, params: PyTree, team: Team, view: View) -> Int[Array, "batch"]:
+        return _best_legal(self.q_values(params, team, view), view)
+
+    def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"]:
+        q = self.q_values(params, team, view)
+        return self.backup(team, view, q, q)
+
+    def backup(
+        self,
+        team: Team,
+        view: View,
+        online: Float[Array, "batch actions"],
+        target: Float[Array, "batch actions"],
+    ) -> Float[Array, "batch"]:
+        return pick(target, _best_legal(online, view))
+
+    def q_shape(self, team: Team) -> tuple[int]:
+        return (team.actions,)
+
+    def q_index(self, team: Team, step: Rollout) -> Int[Array, "batch"]:
+        return step.action
+
+    def discount_for(self, team: Team) -> Number:
+        return next(x for x in (self.discount, team.discount, _DISCOUNT) if x is not None)
+
+    def network_for(self, team: Team) -> Network:
+        own = team.q_network
+        if isinstance(self.network, str):
+            names = [] if own is None else [type(own).__name__.lower()]
+            checks.check_choice("network", self.network, [*names, "mlp"])
+        if own is None or self.network == "mlp" or isinstance(self.network, Network):
+            return super().network_for(team)
+        return own if self.hidden is None else dataclasses.replace(own, hidden=self.hidden)  # type: ignore[type-var]
 
 
-@frozen
-class GreedyPolicy:
-    """A function from observations, `[..., features]`, to actions. It is a pytree too."""
-
-    learner: SharedDQN
-    env: SwarmEnv
-    params: Any
-
-    def __call__(self, observations: Float[ArrayLike, "*batch features"]) -> Int[Array, "*batch"]:
-        return _greedy(self, jnp.asarray(observations))
-
-    def q_values(
-        self, observations: Float[ArrayLike, "*batch features"]
-    ) -> Float[Array, "*batch actions"]:
-        inputs, features = jnp.asarray(observations), observation_shape(self.env)[1]
-        batch = inputs.shape[:-1]
-        checks.check_shape("observations", inputs, (*batch, features), "[..., features]")
-        inputs = inputs.reshape(-1, features)
-        return self.learner.q_values(self.params, self.env, inputs).reshape(*batch, -1)
-
-
-@jax.jit
-def _greedy(policy: GreedyPolicy, observations: Array) -> Int[Array, "*batch"]:
-    return policy.q_values(observations).argmax(-1).astype(jnp.int32)
+def _best_legal(q: Float[Array, "batch actions"], view: View) -> Int[Array, "batch"]:
+    allowed = q if view.legal is None else jnp.where(view.legal, q, -jnp.inf)
+    return allowed.argmax(-1).astype(jnp.int32)

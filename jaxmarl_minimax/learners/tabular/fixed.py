@@ -1,13 +1,21 @@
 """An opponent that does not learn."""
 
-import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Float, Int, Key
+from typing import TypeVar
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float, Int, Key
+
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.kernels import read
+from jaxmarl_minimax.learners.policy import as_probabilities
 from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
+
+T = TypeVar("T")
 
 
 @frozen
@@ -41,3 +49,21 @@ class FixedPlayer:
             if self.prob is None
             else jnp.broadcast_to(self.prob, seat.legal.shape)
         )
+
+
+def tabulated(policy: T, legal: Bool[Array, "S A"]) -> T | Float[Array, "S A"]:
+    """`"random"`, or a function from a state's index to probabilities, as a table."""
+    if isinstance(policy, str):
+        checks.check_choice("policy", policy, ["random"])
+        return uniform(legal)
+    if not callable(policy):
+        return policy
+    decisions = jax.vmap(lambda x: jnp.asarray(policy(x)))(jnp.arange(len(legal), dtype=jnp.int32))
+    return as_probabilities(decisions, legal.shape[1])
+
+
+def or_uniform(
+    policies: Float[np.ndarray, "N S A"], legal: Bool[Array, "S A"]
+) -> Float[np.ndarray, "N S A"]:
+    """Uniform play in place of a failed run's policy, for which the solvers would refuse all."""
+    return np.where(np.isfinite(policies).all((1, 2), keepdims=True), policies, uniform(legal))

@@ -1,74 +1,71 @@
-"""Players that are not networks, facing one that plays in many worlds at once."""
+"""A tabular learner as an `Agent`, so that it can face one in parallel environments."""
 
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Key
+from jaxtyping import Float, Int, Key, PyTree
 
-from jaxmarl_minimax.core.environment import ZeroSumEnv
-from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.core.agent import Rollout, Team
+from jaxmarl_minimax.core.environment import View
+from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.schedules import Clock
+from jaxmarl_minimax.envs.sampling import draw
 from jaxmarl_minimax.kernels import kernel, read
-from jaxmarl_minimax.learners.tabular.player import Learner, Player, Seat, Transition, uniform
+from jaxmarl_minimax.learners.tabular.player import Learner, Player, Seat, Transition
+
+
+class TrainState(NamedTuple):
+    params: PyTree
 
 
 @frozen
-class InTurn:
-    """A tabular player that acts in every world from the same tables, then learns from each."""
+class TabularAgent:
+    """It acts in every environment from the same tables, and then learns from each in turn."""
 
     player: Player
     seat: Seat
+    parallel: int = static()
 
-    def init(self, key: Key[Array, ""], *_: Any) -> Any:
-        return self.player.init(key, self.seat)
+    unroll = 1
 
-    def behaviour(
-        self, tables: Any, env: ZeroSumEnv, states: Array, clock: Clock
-    ) -> Float[Array, "worlds A"]:
-        return jax.vmap(lambda state: self.player.behaviour(tables, self.seat, state, clock))(
-            states
-        )
+    def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
+        return TrainState(self.player.init(key, self.seat))
+
+    def act(
+        self, state: TrainState, team: Team, key: Key[Array, ""], view: View, clock: Clock
+    ) -> tuple[Int[Array, "batch"], None]:
+        behaviour = jax.vmap(lambda at: self.player.behaviour(state.params, self.seat, at, clock))
+        return draw(key, behaviour(view.state)), None
 
     def update(
-        self,
-        tables: Any,
-        env: ZeroSumEnv,
-        key: Array,
-        played: Transition,
-        over: Array,
-        clock: Clock,
-    ) -> Any:
-        learns = isinstance(self.player, Learner)
-        return _learn_from_each(tables, self, played, clock, len(over)) if learns else tables
+        self, state: TrainState, team: Team, key: Key[Array, ""], rollout: Rollout, clock: Clock
+    ) -> TrainState:
+        step: Rollout = jax.tree.map(lambda x: x[0], rollout)
+        (other,) = step.other_actions.values()
+        discount = jnp.where(step.terminated, 0.0, self.seat.discount)
+        played = Transition(
+            step.view.state, step.action, other[:, 0], step.reward, discount, step.next_view.state
+        )
+        return TrainState(_learn_from_each(state.params, self, played, clock, len(discount)))
 
-    def tabulate(self, tables: Any, *_: Any) -> tuple[Float[Array, "S A"], Array | None]:
-        values = self.player.values(tables) if isinstance(self.player, Learner) else None
-        return self.player.policy(tables, self.seat), values
+    def policy(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch A"]:
+        return self.player.policy(params, self.seat)[view.state]
 
+    def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"] | None:
+        return self.player.values(params)[view.state] if isinstance(self.player, Learner) else None
 
-class Uniform:
-    """Equal odds on each legal action, in a game with no tables."""
-
-    def init(self, *_: Any) -> None:
-        return None
-
-    def behaviour(
-        self, tables: None, env: ZeroSumEnv, states: Any, clock: Clock
-    ) -> Float[Array, "worlds A"]:
-        return uniform(jax.vmap(env.legal)(states)[0])
-
-    def update(self, *_: Any) -> None:
-        return None
+    def learnt(self, state: TrainState) -> PyTree:
+        return state.params
 
 
 @kernel
 def _learn_from_each(
-    tables: Any, side: InTurn, played: Transition, clock: Clock, worlds: int
-) -> Any:
-    def learn(world: Array, tables: Any) -> Any:
-        transition = jax.tree.map(lambda column: read(column, world), played)
-        return side.player.update(tables, side.seat, transition, clock)
+    tables: PyTree, agent: TabularAgent, played: Transition, clock: Clock, count: int
+) -> PyTree:
+    def learn(i: Array, tables: PyTree) -> PyTree:
+        transition = jax.tree.map(lambda column: read(column, i), played)
+        return agent.player.update(tables, agent.seat, transition, clock)
 
-    return lax.fori_loop(jnp.int32(0), jnp.int32(worlds), learn, tables)
+    return lax.fori_loop(jnp.int32(0), jnp.int32(count), learn, tables)

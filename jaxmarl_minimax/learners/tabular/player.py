@@ -1,11 +1,11 @@
 """What the loop asks of a tabular player. Each player sees the game as the maximiser."""
 
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
-from jaxtyping import Bool, Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.schedules import Clock
@@ -15,19 +15,25 @@ from jaxmarl_minimax.kernels import read
 
 @frozen
 class Seat:
-    """What one side knows of the game before play. `masked`: whether any action is illegal."""
+    """What one side knows of the game before play.
+
+    Attributes:
+        masked: Whether any action is illegal.
+        player: Which side it is: `"row"` or `"col"`.
+    """
 
     legal: Bool[Array, "S A"]
     other_legal: Bool[Array, "S B"]
     discount: Float[Array, ""]
     masked: bool = static()
+    player: str = static()
 
     @classmethod
     def pair(cls, game: MarkovGame) -> tuple["Seat", "Seat"]:
         """The row player's seat, and the column player's."""
         return (
-            cls(game.row_legal, game.col_legal, game.discount, game.masked),
-            cls(game.col_legal, game.row_legal, game.discount, game.masked),
+            cls(game.row_legal, game.col_legal, game.discount, game.masked, "row"),
+            cls(game.col_legal, game.row_legal, game.discount, game.masked, "col"),
         )
 
     def masks(self, state: Int[Array, ""]) -> tuple[Bool[Array, "A"], Bool[Array, "B"]] | None:
@@ -38,7 +44,7 @@ class Seat:
         return read(self.legal, state) if self.masked else jnp.ones(self.legal.shape[1], bool)
 
     def uniform(self, state: Int[Array, ""]) -> Float[Array, "A"]:
-        """Equal odds on each legal action."""
+        """Equal probability for each legal action."""
         return uniform(self.legal_in(state), self.discount.dtype)
 
 
@@ -63,18 +69,18 @@ class Transition(NamedTuple):
 class Player(Protocol):
     """A pytree of settings. What it knows is kept apart, in the tables that `init` returns."""
 
-    def init(self, key: Key[Array, ""], seat: Seat) -> Any:
+    def init(self, key: Key[Array, ""], seat: Seat) -> PyTree:
         """Its tables before play."""
 
     def behaviour(
-        self, tables: Any, seat: Seat, state: Int[Array, ""], clock: Clock
+        self, tables: PyTree, seat: Seat, state: Int[Array, ""], clock: Clock
     ) -> Float[Array, "A"]:
         """The probabilities with which it acts now, exploration included."""
 
-    def update(self, tables: Any, seat: Seat, transition: Transition, clock: Clock) -> Any:
+    def update(self, tables: PyTree, seat: Seat, transition: Transition, clock: Clock) -> PyTree:
         """Its tables after one step."""
 
-    def policy(self, tables: Any, seat: Seat) -> Float[Array, "S A"]:
+    def policy(self, tables: PyTree, seat: Seat) -> Float[Array, "S A"]:
         """The policy by which it is scored."""
 
 
@@ -82,7 +88,7 @@ class Player(Protocol):
 class Learner(Player, Protocol):
     """A player whose steps count as updates."""
 
-    def values(self, tables: Any) -> Float[Array, "S"]:
+    def values(self, tables: PyTree) -> Float[Array, "S"]:
         """What it believes that each state is worth."""
 
 
@@ -93,7 +99,7 @@ class Rescalable(Protocol):
     def is_scale_free(self) -> bool | Bool[Array, ""]:
         """Whether rewards times a power of two would give the same policies."""
 
-    def rescaled(self, tables: Any, factor: Float[Array, ""]) -> Any:
+    def rescaled(self, tables: PyTree, factor: Float[Array, ""]) -> PyTree:
         """Its tables, had the rewards been `factor` times as large."""
 
 

@@ -1,21 +1,24 @@
 """Tabular players on a Markov game, one step at a time, in one kernel."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int, Key, UInt32
+from jaxtyping import Bool, Float, Int, Key, PyTree, UInt32
 
-from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Number
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.sampling import Simulator, choose
+from jaxmarl_minimax.envs.teams import SIDES
 from jaxmarl_minimax.kernels import kernel, random
 from jaxmarl_minimax.kernels.philox import Words, philox, random_loop
 from jaxmarl_minimax.kernels.prefetch import prefetched
 from jaxmarl_minimax.learners.tabular.player import Learner, Player, Rescalable, Seat, Transition
 from jaxmarl_minimax.metrics import exact
+from jaxmarl_minimax.metrics.snapshot import Metric, measure, split_tables
 
 _RESET_STREAM = 1
 _ENDED, _WAITING = -1, -2
@@ -26,7 +29,7 @@ class Context(NamedTuple):
     """What all the seeds of an experiment share."""
 
     simulator: Simulator
-    solution: exact.Values
+    truth: exact.Truth
     tiny: Bool[Array, ""]
 
 
@@ -36,76 +39,98 @@ class Play(NamedTuple):
     Between games, `state` is `_ENDED` if one was played out, and otherwise `_WAITING`.
     """
 
-    tables: Any
-    opponent_tables: Any
+    row: PyTree
+    col: PyTree
     state: Int[Array, ""]
     spare: UInt32[Array, ""]
 
 
+class Rules(NamedTuple):
+    """What a step reads."""
+
+    game: MarkovGame
+    row: Player
+    col: Player
+    restart: Number
+
+
 class Run(NamedTuple):
-    """One seed. `worst_case` holds the last evaluation's values, from which the next one starts."""
+    """One seed."""
 
     play: Play
     stream: UInt32[Array, "2"]
-    worst_case: Float[Array, "S"]
+    worst_case: exact.WorstCase
 
 
-@frozen
-class TabularLoop:
+@dataclasses.dataclass(frozen=True)
+class TabularJob:
+    """The fields are `Experiment`'s, with a player for each side."""
+
     game: MarkovGame
-    row: Learner
-    col: Player
+    players: Mapping[str, Player]
+    player: str
     restart: Number
-    slow: bool = static()
+    metrics: Mapping[str, Metric]
+    slow: bool
 
-    axes = exact.AXES
+    agent_steps = None
 
     @property
     def updates_per_step(self) -> int:
-        return 1 + isinstance(self.col, Learner)
+        return sum(isinstance(player, Learner) for player in self.players.values())
 
     def prepare(self) -> Context:
-        return Context(Simulator.of(self.game), exact.solve(self.game, self.slow), self._tiny)
+        truth = exact.Truth.of(self.game, self.slow, bool(self.metrics))
+        return Context(Simulator.of(self.game), truth, self._tiny)
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
-        play_key, row_key, col_key = random.split(key, 3)
-        row_seat, col_seat = Seat.pair(self.game)
-        tables = self.row.init(row_key, row_seat), self.col.init(col_key, col_seat)
-        play = Play(*tables, jnp.int32(_WAITING), jnp.uint32(0))
-        return Run(play, jax.random.key_data(play_key)[:2], context.solution.values)
+        play_key, *keys = random.split(key, 3)
+        seats = zip(keys, Seat.pair(self.game), strict=True)
+        row, col = (self.players[seat.player].init(key, seat) for key, seat in seats)
+        play = Play(row, col, jnp.int32(_WAITING), jnp.uint32(0))
+        return Run(play, jax.random.key_data(play_key)[:2], context.truth.first_guess)
+
+    def warm_start(self, context: Context, run: Run, params: Mapping[str, PyTree]) -> Run:
+        tables = self._rescaled(params, self._lift(context.tiny))
+        return run._replace(play=run.play._replace(**tables))
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
-        """Play from `clock.step` to `stop`. How a run is cut into calls does not change it."""
+        rules = Rules(self.game, self.players["row"], self.players["col"], self.restart)
         lift = self._lift(context.tiny)
-        return run._replace(
-            play=_play(run.play, run.stream, self, context.simulator, lift, clock, stop)
-        )
+        play = _play(run.play, run.stream, rules, context.simulator, lift, clock, stop)
+        return run._replace(play=play)
 
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
-        policies, values = self.policies(run), self.row.values(run.play.tables)
-        values = values / self._lift(context.tiny)
-        worst_case, metrics = exact.score(
-            self.game, self.slow, context.solution, policies, values, run.worst_case
+        learner, lift, truth = self.players[self.player], self._lift(context.tiny), context.truth
+        assert isinstance(learner, Learner)
+        values = learner.values(getattr(run.play, self.player)) / lift
+        tables = split_tables(self._rescaled(_by_side(run.play), 1 / lift), self.player, 2)
+        key = jax.random.wrap_key_data(~run.stream, impl="threefry2x32")
+        snapshot = exact.ExactSnapshot(
+            *(self.game, self.player, *tables, self.policy_tables(run), key, truth.solution),
+            *(truth, values, run.worst_case, self.slow),
         )
-        return run._replace(worst_case=worst_case), metrics
+        metrics = exact.curves(snapshot) | measure(self.metrics, snapshot)
+        return run._replace(worst_case=snapshot.worst_case), metrics
 
-    def policies(self, run: Run) -> dict[str, Array]:
-        row_seat, col_seat = Seat.pair(self.game)
+    def params(self, run: Run) -> dict[str, PyTree]:
+        """Each side's tables, in the game's own units."""
+        return self._rescaled(_by_side(run.play), 1 / self._lift(self._tiny))
+
+    learnt = params
+
+    def policy_tables(self, run: Run) -> dict[str, Float[Array, "S _actions"]]:
+        seats = zip(SIDES, Seat.pair(self.game), strict=True)
+        return {k: self.players[k].policy(getattr(run.play, k), seat) for k, seat in seats}
+
+    def _rescaled(
+        self, tables: Mapping[str, PyTree], factor: Float[Array, ""]
+    ) -> dict[str, PyTree]:
+        players = {side: self.players[side] for side in tables}
         return {
-            "row": self.row.policy(run.play.tables, row_seat),
-            "col": self.col.policy(run.play.opponent_tables, col_seat),
+            side: x.rescaled(tables[side], factor) if isinstance(x, Rescalable) else tables[side]
+            for side, x in players.items()
         }
-
-    def tables(self, run: Run) -> tuple[Any, Any]:
-        unit = 1 / self._lift(self._tiny)
-        row, col = (
-            player.rescaled(tables, unit) if isinstance(player, Rescalable) else tables
-            for player, tables in zip((self.row, self.col), run.play, strict=False)
-        )
-        return row, col
-
-    def policy(self, policies: dict[str, Array]) -> Float[Array, "S A"]:
-        return policies["row"]
 
     @property
     def _tiny(self) -> Bool[Array, ""]:
@@ -114,23 +139,27 @@ class TabularLoop:
 
     def _lift(self, tiny: Bool[Array, ""]) -> Float[Array, ""]:
         """What the rewards are multiplied by in training. It is exact, and the curves undo it."""
-        for player in (self.row, self.col):
+        for player in self.players.values():
             tiny &= isinstance(player, Rescalable) and player.is_scale_free()
         return jnp.where(tiny, _LIFT, 1).astype(self.game.reward.dtype)
+
+
+def _by_side(play: Play) -> dict[str, PyTree]:
+    return {"row": play.row, "col": play.col}
 
 
 @kernel
 def _play(
     play: Play,
     stream: UInt32[Array, "2"],
-    loop: TabularLoop,
+    rules: Rules,
     simulator: Simulator,
     lift: Float[Array, ""],
     start: Clock,
     stop: Int[Array, ""],
 ) -> Play:
-    row, col, (row_seat, col_seat) = loop.row, loop.col, Seat.pair(loop.game)
-    restart_below = jnp.int32(loop.restart * 2**30)
+    row, col, (row_seat, col_seat) = rules.row, rules.col, Seat.pair(rules.game)
+    restart_below = jnp.int32(rules.restart * 2**30)
 
     def first_state(step: Array, play: Play) -> Array:
         # A game that ended had no use for the word that decides restarts. That saves a draw.
@@ -148,10 +177,10 @@ def _play(
         reward, successor, terminated = simulator.step(bits[2], state, a, b)
         tables = jax.tree.leaves((row_tables, col_tables, simulator.outcomes))
         successor = prefetched(
-            successor, [x for x in tables if x.shape[:1] == loop.game.initial.shape]
+            successor, [x for x in tables if x.shape[:1] == rules.game.initial.shape]
         )
         truncated = (bits[3] >> 2).astype(jnp.int32) < restart_below
-        discount = jnp.where(terminated, 0, loop.game.discount)
+        discount = jnp.where(terminated, 0, rules.game.discount)
         played = Transition(state, a, b, reward * lift, discount, successor)
         return Play(
             row.update(row_tables, row_seat, played, clock),

@@ -1,0 +1,58 @@
+"""The pursuit's own Q-network."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from jaxmarl_minimax.core.networks import MLP, product
+from jaxmarl_minimax.envs.pursuit.moves import MOVES
+
+_HARMONICS = 3
+# Where each length's logarithm turns linear: the default collision radius, and a typical field.
+_OFFSET_SCALE, _FIELD_SCALE = 0.1, 3.0
+
+
+class Compass(nn.Module):
+    """A pursuer's Q-values, which turn and flip as its four numbers do.
+
+    An MLP sees only what turning or flipping the plane leaves alone: the lengths of the offset and
+    the field, on a log scale, and the angle between them. It gives the value of staying, and the
+    value of moving as a short Fourier series in the move's angle from the offset. So each
+    transition teaches it about every direction at once.
+    """
+
+    hidden: tuple[int, ...] = (32, 32)
+
+    @nn.compact
+    def __call__(self, observations: Float[Array, "batch 4"]) -> Float[Array, "batch 9"]:
+        distance, out_x, out_y = _polar(observations[:, 0], observations[:, 1])
+        strength, field_x, field_y = _polar(observations[:, 2], observations[:, 3])
+        along, across = out_x * field_x + out_y * field_y, out_x * field_y - out_y * field_x
+        far, crowded = jnp.log1p(distance / _OFFSET_SCALE), jnp.log1p(strength / _FIELD_SCALE)
+        invariants = [far - 1, crowded - 1, crowded * along, crowded * jnp.abs(across)]
+        terms = MLP(self.hidden, 2 + 2 * _HARMONICS)(jnp.stack(invariants).T).T
+
+        # Turn each harmonic from the offset's frame into the world's.
+        side = jnp.where(across < 0, -1, 1)
+        turned, cos, sin = [terms[0], terms[1]], out_x, out_y
+        for k in range(1, _HARMONICS + 1):
+            even, odd = terms[2 * k], terms[2 * k + 1] * side
+            turned += [even * cos - odd * sin, even * sin + odd * cos]
+            cos, sin = cos * out_x - sin * out_y, cos * out_y + sin * out_x
+        return product(_fourier_basis().astype(terms.dtype), jnp.stack(turned)).T
+
+
+def _polar(x: Float[Array, "batch"], y: Float[Array, "batch"]) -> tuple[Array, Array, Array]:
+    """Length and direction. The zero vector points along x."""
+    x = x + 1e-15
+    length = jnp.sqrt(x * x + y * y)
+    return length, x / length, y / length
+
+
+def _fourier_basis() -> Float[np.ndarray, "9 terms"]:
+    """Over the actions: a constant, staying, and then each harmonic's cosine and sine."""
+    moves = np.array(MOVES) @ [1, 1j]
+    waves = [part(moves**k) for k in range(1, _HARMONICS + 1) for part in (np.real, np.imag)]
+    return np.array([np.ones(len(moves)), moves == 0, *waves]).T

@@ -1,0 +1,129 @@
+"""Recorded episodes."""
+
+import functools
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Int, Key, PyTree
+
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.fingerprint import with_current_code
+from jaxmarl_minimax.core.memory import check_memory
+from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
+from jaxmarl_minimax.metrics.episodes import Frame, evaluation_key, play
+from jaxmarl_minimax.metrics.play import Frozen, PoliciesLike, checked_policies
+
+_FEWER = "ask for fewer episodes"
+
+
+@frozen
+class Episodes:
+    """What `rollout` records. Every array leads with `[episode, step]`.
+
+    Action t is taken in state t, and earns reward t, so there is one state more than actions.
+    After an episode ends its last state repeats, and its actions and rewards are 0.
+
+    A swarm's `observations`, `actions` and `rewards` have an axis of agents next. With several
+    teams they are dictionaries by team, and a two-player game's have no such axis.
+
+    Attributes:
+        length: The steps in each episode.
+        terminated: Whether each came to its own end, and was not cut short.
+    """
+
+    states: PyTree
+    actions: PyTree
+    rewards: PyTree
+    length: Int[Array, "*episodes"]
+    terminated: Bool[Array, "*episodes"]
+    _env: Teams
+
+    @functools.cached_property
+    def observations(self) -> PyTree:
+        """Of each state. They can be far larger than the states, so they wait to be asked for."""
+        check_memory("the observations", _observe.eval_shape(self._env, self.states), _FEWER)
+        return _observe(self._env, self.states)
+
+    @property
+    def playing(self) -> Bool[Array, "episodes steps"]:
+        """Which actions and rewards are real."""
+        steps = jax.tree.leaves(self.actions)[0].shape[1]
+        return jnp.arange(steps)[None] < self.length[:, None]
+
+    def __repr__(self) -> str:
+        return f"Episodes(length={self.length!s})"
+
+
+def rollout(
+    env: Environment,
+    policies: PoliciesLike,
+    episodes: int = 1,
+    seed: int = 0,
+    *,
+    horizon: int | None = None,
+) -> Episodes:
+    """Record the episodes that `evaluate` would score.
+
+    Args:
+        env: Any environment.
+        policies: As for `evaluate`. In a `MarkovGame`, a policy may be an array.
+        episodes: How many.
+        seed: Which.
+        horizon: The most steps. By default the environment's, and 400 in a two-player game.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> played = rollout(jm.make("matching-pennies"), {"row": [1, 0], "col": [0, 1]}, horizon=2)
+        >>> played.rewards["row"].tolist(), played.length.tolist()
+        ([[-1.0, 0.0]], [1])
+    """
+    if horizon is not None:
+        checks.check_count("horizon", horizon)
+    with with_current_code(env, policies):
+        teams = as_teams(env)
+        args = teams, checked_policies(teams, policies), evaluation_key(episodes, seed)
+        check_memory("the episodes", _record.eval_shape(*args, episodes, horizon), _FEWER)
+        return Episodes(*_record(*args, episodes, horizon), teams)
+
+
+def trajectories(
+    env: Environment, policy: PoliciesLike, episodes: int = 1, seed: int = 0
+) -> dict[str, Array]:
+    """The places in the episodes that `evaluate` scores, as the start and then every step.
+
+    For the pursuit: `pursuers` as `[episode, step, agent, 2]`, `target` as `[episode, step, 2]`
+    and `collided` as `[episode, step, agent]`. The frame that ends an episode repeats.
+    """
+    if (frame := getattr(env, "trajectory_frame", None)) is None:
+        raise ValueError(
+            f"a {type(env).__name__} has no trajectories, as the pursuit has; jm.rollout records"
+            " the episodes of any environment"
+        )
+    return jax.vmap(jax.vmap(frame))(rollout(env, policy, episodes, seed).states)
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _record(
+    env: Teams,
+    policies: Mapping[str, Frozen],
+    key: Key[Array, ""],
+    episodes: int,
+    horizon: int | None,
+) -> tuple[PyTree, PyTree, PyTree, Int[Array, "episodes"], Bool[Array, "episodes"]]:
+    def watch(frame: Frame) -> tuple[PyTree, PyTree, PyTree]:
+        return frame.state, env.in_own_form(frame.actions), env.in_own_form(frame.rewards)
+
+    outcome, first, (later, actions, rewards) = play(env, policies, key, episodes, watch, horizon)
+    states = jax.tree.map(lambda x, y: jnp.concatenate([x[:, None], y], 1), first[0], later)
+    return states, actions, rewards, outcome.length, outcome.terminated
+
+
+@jax.jit
+def _observe(env: Teams, states: PyTree) -> PyTree:
+    def observe(state: PyTree) -> PyTree:
+        return env.in_own_form({name: x.observation for name, x in env.observe(state).items()})
+
+    return jax.vmap(jax.vmap(observe))(states)
