@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.core.files import DRAFT
 
 KILLS_PER_TRIAL = 3
 
@@ -56,12 +57,14 @@ def kill(process, out, delay, *, while_saving):
 
 def drafts(out):
     """Whatever is half written."""
-    names = ((root, name) for root, folders, files in os.walk(out) for name in folders + files)
-    return {(root, name) for root, name in names if "checkpoint-tmp" in name or ".draft" in name}
+    names = ((root, name) for root, _, files in os.walk(out) for name in files)
+    return {(root, name) for root, name in names if name.startswith(DRAFT)}
 
 
 def contents(result):
-    arrays = result.policies | {name: x.values for name, x in result.metrics.items()}
+    arrays = (
+        result.policies | result.tables | {name: x.values for name, x in result.metrics.items()}
+    )
     return {name: (x.shape, x.tobytes()) for name, x in arrays.items()}
 
 

@@ -20,7 +20,7 @@ def check_memory(what: str, shapes: PyTree, advice: str) -> None:
 
 
 def free_memory() -> int:
-    return min([psutil.virtual_memory().available, *_control_group_limits()])
+    return max(min([psutil.virtual_memory().available, *_control_group_limits(), *_ulimits()]), 0)
 
 
 def _control_group_limits() -> Iterator[int]:
@@ -31,6 +31,16 @@ def _control_group_limits() -> Iterator[int]:
             for file in (group / "memory.max", "memory" / group / "memory.limit_in_bytes"):
                 with contextlib.suppress(OSError, ValueError):  # it is absent, or says "max"
                     yield int((_GROUPS / file).read_text()) - psutil.Process().memory_info().rss
+
+
+def _ulimits() -> Iterator[int]:
+    """What `ulimit -v` and `ulimit -d` leave. They count memory that is reserved, used or not."""
+    if psutil.LINUX:
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, taken in (psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                yield limit - taken
 
 
 def check_fits(what: str, needed: int, where: str, available: int, advice: str) -> None:

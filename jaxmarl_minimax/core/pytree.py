@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import inspect
 from collections.abc import Mapping
 from typing import Any, TypeVar, dataclass_transform
 
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, PyTree
 
 T = TypeVar("T")
 Number = float | Float[Array, ""]  # a setting, which is an array once it is traced
@@ -118,14 +119,13 @@ def recipe_of(value: object) -> Any:
     return getattr(value, field.name) if field and is_aside(field) else None
 
 
-def as_pytree(function: Any) -> Any:
-    """A function that can be passed to `jit`. One that is a pytree already stays as it is.
-
-    Any other gets a new wrapper, so `jit` never reuses a trace of what it read at an earlier call.
-    """
+def as_pytree(function: PyTree) -> PyTree:
+    """A function that can be passed to `jit`. One that is a pytree already stays as it is."""
     if not jax.tree_util.all_leaves([function]):
         return function
-    return jax.tree_util.Partial(lambda *args: function(*args))
+    # `jit` compares what is static, and a bound method compares its object by identity.
+    by_value = type(function).__eq__ is not object.__eq__ and not inspect.isroutine(function)
+    return jax.tree_util.Partial(function.__call__ if by_value else function)
 
 
 def select(chosen: Bool[Array, "*batch"], when_true: T, when_false: T) -> T:

@@ -51,6 +51,8 @@ class MarkovGame:
     names: Names | None = aside(init=False)
     recipe: Any = aside(init=False)
 
+    before_added = (("observations", None),)
+
     def __init__(
         self,
         reward: Table,

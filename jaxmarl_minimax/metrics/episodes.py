@@ -10,8 +10,8 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.fingerprint import with_current_code
 from jaxmarl_minimax.core.pytree import in_any_run, select
+from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.envs.teams import Environment, Scores, Teams, as_teams
 from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.metrics.play import (
@@ -82,12 +82,11 @@ def evaluate(
         >>> evaluate(jm.make("pursuit"), "scripted", episodes=8)["clean"].item()
         1.0
     """
-    with with_current_code(env, policy):
-        teams = as_teams(env)
-        episodes = default_episodes(teams) if episodes is None else episodes
-        key = evaluation_key(episodes, seed)
-        checks.check_choice("player", player := player or teams.names[0], teams.names)
-        return score(teams, checked_policies(teams, policy), key, episodes, player)
+    teams = as_teams(env)
+    episodes = default_episodes(teams) if episodes is None else episodes
+    key = evaluation_key(episodes, seed)
+    checks.check_choice("player", player := player or teams.names[0], teams.names)
+    return call_current(score, teams, checked_policies(teams, policy), key, episodes, player)
 
 
 @functools.partial(jax.jit, static_argnames=("episodes", "player"))

@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Key
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.fingerprint import with_current_code
+from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
 from jaxmarl_minimax.learners.tabular.fixed import tabulated
@@ -59,16 +59,13 @@ def match(
         rows, cols = tabulated(row, game.row_legal), tabulated(col, game.col_legal)
         episodes = _TABULAR_EPISODES if episodes is None else episodes
         return exact.match(game, rows, cols, episodes=episodes, seed=seed)
-    with with_current_code(game, row, col):
-        env, episodes = as_teams(game), _SAMPLED_EPISODES if episodes is None else episodes
-        if len(env.names) != 2:
-            raise ValueError(
-                f"a match needs two teams, and this has {len(env.names)}: use evaluate"
-            )
-        horizon = _default_horizon(env) if horizon is None else horizon
-        checks.check_count("horizon", horizon)
-        policies, key = checked_policies(env, (row, col)), evaluation_key(episodes, seed)
-        return _score(env, outcomes(env, policies, key, episodes, horizon))
+    env, episodes = as_teams(game), _SAMPLED_EPISODES if episodes is None else episodes
+    if len(env.names) != 2:
+        raise ValueError(f"a match needs two teams, and this has {len(env.names)}: use evaluate")
+    horizon = _default_horizon(env) if horizon is None else horizon
+    checks.check_count("horizon", horizon)
+    policies, key = checked_policies(env, (row, col)), evaluation_key(episodes, seed)
+    return _score(env, call_current(outcomes, env, policies, key, episodes, horizon))
 
 
 @functools.partial(jax.jit, static_argnames=("episodes", "horizon"))

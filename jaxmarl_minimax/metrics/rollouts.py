@@ -9,9 +9,9 @@ from jax import Array
 from jaxtyping import Bool, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.fingerprint import with_current_code
 from jaxmarl_minimax.core.memory import check_memory
 from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.core.retracing import call_current, current_code
 from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
 from jaxmarl_minimax.metrics.episodes import Frame, evaluation_key, play
 from jaxmarl_minimax.metrics.play import Frozen, PoliciesLike, checked_policies
@@ -45,7 +45,7 @@ class Episodes:
     def observations(self) -> PyTree:
         """Of each state. They can be far larger than the states, so they wait to be asked for."""
         check_memory("the observations", _observe.eval_shape(self._env, self.states), _FEWER)
-        return _observe(self._env, self.states)
+        return call_current(_observe, self._env, self.states)
 
     @property
     def playing(self) -> Bool[Array, "episodes steps"]:
@@ -82,9 +82,9 @@ def rollout(
     """
     if horizon is not None:
         checks.check_count("horizon", horizon)
-    with with_current_code(env, policies):
-        teams = as_teams(env)
-        args = teams, checked_policies(teams, policies), evaluation_key(episodes, seed)
+    teams = as_teams(env)
+    args = teams, checked_policies(teams, policies), evaluation_key(episodes, seed)
+    with current_code(args, lambda: [_record.trace(*args, episodes, horizon)]):
         check_memory("the episodes", _record.eval_shape(*args, episodes, horizon), _FEWER)
         return Episodes(*_record(*args, episodes, horizon), teams)
 

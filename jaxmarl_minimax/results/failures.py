@@ -12,11 +12,12 @@ import numpy as np
 import xarray
 from jaxtyping import Bool, Int, Shaped
 
+from jaxmarl_minimax.results.labels import Label
+
 FAILED = "run_failed"
 _MOST_NAMED = 3
 
 Scores = TypeVar("Scores", xarray.DataArray, xarray.Dataset)
-Label = bool | int | float | str
 
 
 def find_failures(

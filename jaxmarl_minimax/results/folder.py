@@ -1,67 +1,40 @@
-"""A sweep's results on disk. `docs/results.md` gives the format."""
+"""A sweep's results on disk. `docs/results.md` gives the format.
 
-import contextlib
+New results are written whole under `unfinished/`, with `run.json` last. From that moment they are
+the folder's results, and their files are moved up one by one. So a kill leaves the old or the new.
+"""
+
 import dataclasses
+import hashlib
 import json
 import os
 import shutil
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-import numpy as np
-import xarray
-
-from jaxmarl_minimax.core.files import DRAFT, atomic_write, read_arrays, reading
+from jaxmarl_minimax.core.digests import digest_text
+from jaxmarl_minimax.core.files import (
+    check_readable,
+    move,
+    read_arrays,
+    reading,
+    write_arrays,
+    write_json,
+    writing,
+)
 from jaxmarl_minimax.results.description import Description
 from jaxmarl_minimax.results.failures import FAILED, warn_of_failures
+from jaxmarl_minimax.results.netcdf import read_netcdf, write_netcdf
 from jaxmarl_minimax.results.result import Result, Timings
 
-FORMAT = 1
-UNFINISHED = "unfinished"
-_SETTINGS, _ARRAYS, _LOCK = "settings.json", "settings.npz", ".lock"
-_METRICS, _POLICIES, _RUN = "metrics.nc", "policies.npz", "run.json"
+FORMAT = 2
+UNFINISHED, SETTINGS = "unfinished", "settings.json"
+_ARRAYS, _METRICS, _POLICIES, _TABLES = "settings.npz", "metrics.nc", "policies.npz", "tables.npz"
+_CONTENTS, _RUN = (SETTINGS, _ARRAYS, _METRICS, _POLICIES, _TABLES), "run.json"
+_BYTES_PER_JSON_BYTE = 8
 
-
-def is_finished(folder: Path) -> bool:
-    return (folder / _RUN).exists()
-
-
-@contextlib.contextmanager
-def claim(folder: Path, description: Description, *, leading: bool) -> Iterator[None]:
-    """Hold `folder` for this sweep, or refuse it untouched. The leading host must come first."""
-    if not (leading or (folder / _SETTINGS).exists()):
-        raise FileNotFoundError(f"{folder} is not the folder that host 0 sees; hosts must share it")
-    _check_belongs(folder, description)
-    if is_finished(folder):
-        yield
-        return
-    folder.mkdir(parents=True, exist_ok=True)
-    with _locked(folder, leading):
-        _check_belongs(folder, description)  # another sweep may have come and gone
-        if not (folder / _SETTINGS).exists():
-            parts = {name: getattr(description, name) for name in ("sweep", "shared", "varied")}
-            _write_json(folder / _SETTINGS, {"format": FORMAT, **parts})
-        if leading and not is_finished(folder):
-            (folder / UNFINISHED).mkdir(exist_ok=True)
-            for draft in folder.rglob(f"{DRAFT}*"):  # left by a process that was killed
-                draft.unlink()
-        yield
-
-
-def save(folder: Path, result: Result) -> None:
-    """Write into a claimed folder. `run.json` goes last, and marks the sweep as finished."""
-    with atomic_write(folder / _METRICS) as path:
-        result.metrics.assign(finite=result.finite).to_netcdf(path, engine="scipy")
-    with atomic_write(folder / _POLICIES) as path:
-        np.savez(path, allow_pickle=False, **result.policies)
-    with atomic_write(folder / _ARRAYS) as path:
-        np.savez_compressed(path, allow_pickle=False, **result.description.arrays)
-    run = {"timings": dataclasses.asdict(result.timings), "machine": result.machine}
-    _write_json(folder / _RUN, run | {"shapes": result.shapes})
-    shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
-    (folder / _LOCK).unlink(missing_ok=True)
+Contents = TypeVar("Contents")
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
@@ -71,66 +44,121 @@ def load(folder: str | os.PathLike[str]) -> Result:
     return result
 
 
+def is_finished(folder: Path) -> bool:
+    return (folder / UNFINISHED / _RUN).exists() or (folder / _RUN).exists()
+
+
+def save(folder: Path, result: Result) -> None:
+    """Write into a claimed folder."""
+    stage = folder / UNFINISHED
+    write_description(stage / SETTINGS, result.description)
+    write_arrays(stage / _ARRAYS, result.description.arrays, compress=True)
+    write_netcdf(stage / _METRICS, result.metrics.assign(finite=result.finite))
+    write_arrays(stage / _POLICIES, result.policies)
+    write_arrays(stage / _TABLES, result.tables)
+    run = {
+        "timings": dataclasses.asdict(result.timings),
+        "machine": result.machine,
+        "shapes": result.shapes,
+        "sha256": {name: _checksum(stage / name) for name in _CONTENTS},
+    }
+    write_json(stage / _RUN, run | {"checksum": digest_text([json.dumps(run)])})
+    tidy(folder)
+
+
+def is_tidy(folder: Path) -> bool:
+    """Whether a finished folder has no `unfinished/`, or one in which seeds are being added."""
+    stage = folder / UNFINISHED
+    return not stage.exists() or ((stage / SETTINGS).exists() and not (stage / _RUN).exists())
+
+
+def tidy(folder: Path) -> None:
+    """Do what remains of a save to a claimed folder."""
+    if not is_tidy(folder):
+        stage = folder / UNFINISHED
+        for name in (*_CONTENTS, _RUN) if (stage / _RUN).exists() else ():
+            if (stage / name).exists():
+                with writing(folder / name):
+                    move(stage / name, folder / name)
+        shutil.rmtree(stage, ignore_errors=True)
+
+
 def read(folder: Path) -> Result:
     if not is_finished(folder):
-        begun = (folder / _SETTINGS).exists()
-        why = "run the same sweep again to finish it" if begun else f"it has no {_RUN}"
-        raise FileNotFoundError(f"{folder} holds no finished sweep: {why}")
-    description = _read_description(folder)
-    with reading(folder / _ARRAYS) as path:
-        description.arrays.update(read_arrays(path))
-    with reading(folder / _METRICS) as path:
-        metrics = xarray.load_dataset(path, engine="scipy")
-        metrics, finite = metrics.drop_vars("finite"), metrics["finite"]
-        if FAILED not in metrics.coords:  # the format requires only `finite`, of the last step
-            metrics.coords[FAILED] = ~finite & (metrics.step == metrics.step.values[-1])
-    with reading(folder / _POLICIES) as path:
-        policies = read_arrays(path)
-    with reading(folder / _RUN) as path:
-        run = json.loads(path.read_bytes())
-        timings = Timings(**run["timings"])
-        return Result(
-            metrics, policies, finite, timings, run["machine"], description, run["shapes"]
-        )
+        begun = (folder / SETTINGS).exists()
+        why = "run the same sweep again to finish it" if begun else "it is empty, or not a sweep's"
+        raise FileNotFoundError(f"{folder} holds no finished sweep, with its {_RUN}: {why}")
+    while True:
+        paths = _locate(folder)
+        try:
+            return _read({name: path for name, (path, _) in paths.items()})
+        except ValueError:
+            if paths == _locate(folder):  # or else a sweep was saving, and nothing is damaged
+                raise
 
 
-def _check_belongs(folder: Path, description: Description) -> None:
-    names = [path.name for path in folder.iterdir()] if folder.exists() else []
-    if _SETTINGS not in names:
-        if any(not name.startswith((_LOCK, DRAFT)) for name in names):
-            raise FileExistsError(
-                f"{folder} already holds other files; choose an empty or new folder"
-            )
-    elif differing := description.differences(_read_description(folder)):
-        named = textwrap.shorten(", ".join(differing), 400, placeholder=" and more")
-        raise FileExistsError(
-            f"{folder} belongs to a sweep with different {named}; choose an empty or new folder"
-        )
+def write_description(path: Path, description: Description) -> None:
+    parts = {name: getattr(description, name) for name in ("program", "sweep", "shared", "varied")}
+    write_json(path, {"format": FORMAT, **parts})
 
 
-@contextlib.contextmanager
-def _locked(folder: Path, leading: bool) -> Iterator[None]:
-    """The system releases the lock when its process ends, however that happens."""
-    import fcntl  # Windows lacks it, and can still sweep without a folder
+def read_description(path: Path) -> Description:
+    with reading(path):
+        stored = _read_json(path)
+        if (number := stored["format"]) not in range(1, FORMAT + 1):
+            raise ValueError(f"it has format {number}, and this version reads up to {FORMAT}")
+        parts = dict(stored["sweep"]), dict(stored["shared"]), list(stored["varied"])
+        return Description(*parts, program=stored["program"] if number > 1 else None)
 
-    with (folder / _LOCK).open("a+") as file:
-        # The leader shows that it is alone, and then lets the sweep's other hosts in.
-        for mode in [fcntl.LOCK_EX] * leading + [fcntl.LOCK_SH]:
+
+def _locate(folder: Path) -> dict[str, tuple[Path, int | None]]:
+    """Where each file is, and when it was written."""
+    stage = folder / UNFINISHED
+    homes = [stage, folder] if (stage / _RUN).exists() else [folder]
+
+    def find(name: str) -> tuple[Path, int | None]:
+        for home in homes:
             try:
-                fcntl.flock(file, mode | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise BlockingIOError(f"{folder} is in use by a sweep that is running") from None
-        yield
+                return home / name, (home / name).stat().st_mtime_ns
+            except FileNotFoundError:
+                continue
+        return folder / name, None
+
+    return {name: find(name) for name in (*_CONTENTS, _RUN)}
 
 
-def _read_description(folder: Path) -> Description:
-    with reading(folder / _SETTINGS) as path:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] != FORMAT:
-            raise ValueError(f"it has format {stored['format']}, and this version reads {FORMAT}")
-        return Description(dict(stored["sweep"]), dict(stored["shared"]), list(stored["varied"]))
+def _read(paths: dict[str, Path]) -> Result:
+    description = read_description(paths[SETTINGS])
+    with reading(paths[_RUN]) as path:
+        run = _read_json(path)
+        checked = description.program is not None or "sha256" in run  # format 1 has no checksums
+        if checked and run.pop("checksum") != digest_text([json.dumps(run)]):
+            raise ValueError("it is damaged: its checksum is wrong")
+        timings, machine, shapes = Timings(**run["timings"]), run["machine"], run["shapes"]
+
+    def contents(name: str, parse: Callable[[Path], Contents]) -> Contents:
+        with reading(paths[name]) as path:
+            if checked and _checksum(path) != run["sha256"][name]:
+                raise ValueError("it is damaged, or another sweep's: its checksum is wrong")
+            return parse(path)
+
+    contents(SETTINGS, Path.exists)
+    description.arrays.update(contents(_ARRAYS, read_arrays))
+    policies = contents(_POLICIES, read_arrays)
+    tables = contents(_TABLES, read_arrays) if checked else {}
+    metrics = contents(_METRICS, read_netcdf)
+    with reading(paths[_METRICS]):
+        metrics, finite = metrics.drop_vars("finite"), metrics["finite"]
+        if FAILED not in metrics.coords:  # format 1 requires only `finite`, of the last step
+            metrics.coords[FAILED] = ~finite & (metrics.step == metrics.step.values[-1])
+    return Result(metrics, policies, tables, finite, timings, machine, description, shapes)
 
 
-def _write_json(path: Path, contents: dict[str, Any]) -> None:
-    with atomic_write(path) as draft:
-        draft.write_text(json.dumps(contents, indent=1))
+def _read_json(path: Path) -> dict:
+    check_readable(_BYTES_PER_JSON_BYTE * path.stat().st_size)
+    return json.loads(path.read_bytes())
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

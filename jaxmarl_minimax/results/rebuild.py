@@ -3,71 +3,55 @@
 import dataclasses
 import functools
 import importlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.pytree import fields_of
-from jaxmarl_minimax.results.description import ROOT, Description, describe, differences, join
+from jaxmarl_minimax.results.description import (
+    ROOT,
+    Description,
+    Entry,
+    describe,
+    differences,
+    join,
+)
 
 _HOMES = (
     "training/experiment.py",
-    "core/schedules.py",
-    "core/networks.py",
     "interop/from_jaxmarl.py",
+    "core/[!_]*.py",
     "envs/**/[!_]*.py",
     "learners/**/[!_]*.py",
 )
 
 
 def rebuild(
-    description: Description, point: int, part: str, given: Mapping[str, Any], to_train: bool = True
-) -> Any:
+    description: Description,
+    point: int,
+    part: str,
+    given: Mapping[str, object],
+    *,
+    to_train: bool = True,
+    spare: Collection[str] = (),
+) -> PyTree:
     """The experiment at a grid point, or its `part`. `given` supplies fields by path.
 
-    Unless it is `to_train`, the fields that a class lists as `training_only` take their defaults.
+    A class says what it needs with two attributes. Unless it is rebuilt `to_train`, the fields in
+    its `training_only` take their defaults. `before_added` pairs each field that it has gained with
+    the value that makes it behave as it did without. The `spare` paths take their defaults if
+    they cannot be rebuilt.
     """
-    stored = description.shared | description.varied[point]
-    for path in [part or ROOT, *given]:
-        checks.check_choice("setting", path, stored)
-
-    def field_at(path: str, default: Any = None) -> Any:
-        if path in given:
-            return given[path]
-        if all(stored.get(key) == entry for key, entry in describe(default, path).items()):
-            return default  # which may be code, such as an activation, that could not be stored
-        return value_of(stored[path], path)
-
-    def value_of(entry: Any, path: str) -> Any:
-        match entry:
-            case {"class": name} if name in _classes():
-                return record_of(_classes()[name], path)
-            case {"keys": keys}:
-                return {key: field_at(join(path, key)) for key in keys}
-            case {"values": values, "dtype": dtype, "shape": shape}:
-                return np.array(values, dtype).reshape(shape)
-            case {"sha256": name, "dtype": _} if name in description.arrays:
-                return description.arrays[name]
-            case dict():
-                raise ValueError(
-                    f"{path or ROOT} was {entry.get('code', entry.get('class', 'an array'))},"
-                    f" which the results do not hold; pass it as given={{{path or ROOT!r}: ...}}"
-                )
-        return tuple(value_of(x, path) for x in entry) if isinstance(entry, list) else entry
-
-    def record_of(cls: type, path: str) -> Any:
-        for name in () if to_train else getattr(cls, "training_only", ()):
-            for key in [key for key in stored if f"{key}.".startswith(f"{join(path, name)}.")]:
-                del stored[key]
-        fields = [x for x in fields_of(cls) if x.init and join(path, x.name) in stored]
-        return cls(**{x.name: field_at(join(path, x.name), _default(x)) for x in fields})
-
-    whole = part or ROOT
-    rebuilt = given[whole] if whole in given else value_of(stored[whole], part)
-    found = describe(rebuilt, part)
+    builder, whole = _Builder(description, point, given, to_train, spare), part or ROOT
+    checks.check_choice("setting", whole, builder.stored)
+    rebuilt = given[whole] if whole in given else builder.value(builder.stored[whole], part)
+    found, stored = describe(rebuilt, part), builder.stored
+    for path in given:
+        checks.check_choice("setting", path, description.at(point) | found)
     if differing := [path for path in differences(found, stored) if path in found.keys() & stored]:
         in_x64 = description.sweep["precision"] == "float64"
         advice = "; it ran inside jax.enable_x64(True)" if in_x64 else ""
@@ -75,7 +59,93 @@ def rebuild(
     return rebuilt
 
 
-def _default(field: dataclasses.Field[Any]) -> Any:
+class _NotHeld(ValueError):
+    """A setting was code."""
+
+
+class _Builder:
+    """`stored` loses the settings that are left to their defaults."""
+
+    def __init__(
+        self,
+        description: Description,
+        point: int,
+        given: Mapping[str, object],
+        to_train: bool,
+        spare: Collection[str],
+    ) -> None:
+        self.stored, self._arrays = description.at(point), description.arrays
+        self._given, self._to_train, self._spare = given, to_train, spare
+
+    def value(self, entry: Entry, path: str) -> object:
+        match entry:
+            case {"class": name} if name in _classes():
+                return self._record(_classes()[name], path)
+            case {"keys": keys}:
+                return {key: self._field(join(path, key)) for key in keys}
+            case {"values": values, "dtype": dtype, "shape": list(shape)}:
+                return np.array(values, jnp.dtype(dtype)).reshape(shape)
+            case {"sha256": name, "dtype": _} if name in self._arrays:
+                return self._arrays[name]
+            case dict():
+                raise _NotHeld(
+                    f"{path or ROOT} was {entry.get('code', entry.get('class', 'an array'))},"
+                    f" which the results do not hold; pass it as given={{{path or ROOT!r}: ...}}"
+                )
+        return tuple(self.value(x, path) for x in entry) if isinstance(entry, list) else entry
+
+    def _field(self, path: str, default: object = None) -> object:
+        if path in self._given:
+            return self._given[path]
+        expected = describe(default, path)
+        if not differences(expected, {key: self.stored.get(key, "absent") for key in expected}):
+            return default  # which may be code, such as an activation, that could not be stored
+        return self.value(self.stored[path], path)
+
+    def _record(self, cls: type, path: str) -> object:
+        fields = {field.name: field for field in fields_of(cls)}
+        self._check_none_lost(cls, path, fields)
+        unneeded = () if self._to_train else getattr(cls, "training_only", ())
+        arguments: dict[str, object] = {}
+        for name in (name for name, field in fields.items() if field.init):
+            own = join(path, name)
+            if name in unneeded:
+                self._forget(own)
+            elif own not in self.stored and own not in self._given:
+                arguments[name] = _before_added(cls, name, own)
+            else:
+                try:
+                    arguments[name] = self._field(own, _default(fields[name]))
+                except _NotHeld:
+                    if own not in self._spare:
+                        raise
+                    self._forget(own)
+        return cls(**arguments)
+
+    def _check_none_lost(self, cls: type, path: str, fields: Collection[str]) -> None:
+        prefix = join(path, "")
+        names = {x.removeprefix(prefix).split(".")[0] for x in self.stored if x.startswith(prefix)}
+        if lost := sorted(names - {*fields, ROOT, "recipe"}):
+            raise ValueError(
+                f"the sweep ran with {join(path, lost[0])}, which this version's {cls.__name__}"
+                " does not have; rebuild it with the version that result.machine names"
+            )
+
+    def _forget(self, path: str) -> None:
+        self.stored = {k: x for k, x in self.stored.items() if not f"{k}.".startswith(f"{path}.")}
+
+
+def _before_added(cls: type, name: str, path: str) -> object:
+    for base in cls.__mro__:
+        if name in (values := dict(vars(base).get("before_added", ()))):
+            return values[name]
+    raise ValueError(
+        f"the sweep ran before {cls.__name__} had {name}, so its value is not known; pass the one"
+        f" that behaves as it did then as given={{{path!r}: ...}}"
+    )
+
+
+def _default(field: dataclasses.Field) -> object:
     if field.default_factory is not dataclasses.MISSING:
         return field.default_factory()
     return None if field.default is dataclasses.MISSING else field.default
@@ -94,4 +164,5 @@ def _classes() -> dict[str, type]:
         if isinstance(cls, type)
         and dataclasses.is_dataclass(cls)
         and cls.__module__ == module.__name__
+        and not cls.__name__.startswith("_")
     }

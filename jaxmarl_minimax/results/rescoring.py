@@ -14,14 +14,16 @@ from jaxmarl_minimax.learners.tabular.fixed import or_uniform
 from jaxmarl_minimax.metrics.episodes import evaluate
 from jaxmarl_minimax.metrics.play import PolicyLike
 from jaxmarl_minimax.metrics.rollouts import trajectories
-from jaxmarl_minimax.results.failures import Label
-from jaxmarl_minimax.results.result import Point, Result
+from jaxmarl_minimax.results.labels import POINT, Label
+from jaxmarl_minimax.results.result import Result
 from jaxmarl_minimax.results.settings import change_all, grid_points
 from jaxmarl_minimax.solvers.equilibrium import exploitability, solve_game
 from jaxmarl_minimax.solvers.match import match
 from jaxmarl_minimax.training.challenge import challenge
 
 _TABLE_ENTRIES_AT_ONCE = 2**22
+
+Point = Mapping[str, object]
 
 
 def rescore(
@@ -60,8 +62,9 @@ def score_baselines(
         env = _env(result, first | dict(point), changes)
         return _stacked([evaluate(env, name, episodes, seed) for name in names])
 
-    varying = {path for path in result.grid if path.split(".")[0] == "env"}
+    varying = {path for path in result.labels.paths if path.split(".")[0] == "env"}
     varying -= {f"env.{name}" for name in changes}
+    varying |= {POINT} if varying else set()  # a list of settings has them all on one axis
     swept = {path: labels for path, labels in result.grid.items() if path in varying}
     return _over(swept, scores, policy=names)
 
@@ -99,7 +102,7 @@ def _seeds(result: Result) -> list[int]:
 
 def _player(result: Result, point: Point) -> str | None:
     """Format 1 stores none, and its learners play the first team."""
-    stored = "player" in result.settings or "player" in result.grid
+    stored = "player" in result.settings or "player" in result.labels.paths
     return result.experiment(point, part="player") if stored else None
 
 

@@ -1,26 +1,36 @@
 """What a sweep returns."""
 
 import dataclasses
+import functools
 import importlib.metadata
-import operator
 import os
 import platform
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict, cast
 
 import jax
 import numpy as np
 import xarray
+from jaxtyping import PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.results.description import Description
+from jaxmarl_minimax.results.description import Description, Entries
 from jaxmarl_minimax.results.export import write_csv
-from jaxmarl_minimax.results.failures import Label, list_failures
+from jaxmarl_minimax.results.failures import list_failures
+from jaxmarl_minimax.results.labels import Label, Labels, Point
 from jaxmarl_minimax.results.rebuild import rebuild
-from jaxmarl_minimax.results.settings import format_setting
+from jaxmarl_minimax.results.settings import setting_at
 
-Point = Mapping[str, Any]
+Given = Mapping[str, object]
+
+
+class GroupShapes(TypedDict):
+    """Some grid points, and the shapes of their arrays before padding. Format 1 has no tables."""
+
+    points: list[int]
+    policies: dict[str, list[int]]
+    tables: NotRequired[dict[str, list[int]]]
 
 
 @dataclasses.dataclass
@@ -46,6 +56,7 @@ class Result:
             evaluations at which a run had failed, and `summarize` and the plots count those.
         policies: The final policies, each as `[*grid, seed, ...]`. Where grid points differ in
             shape, the smaller are padded with NaN.
+        tables: Likewise what `init=` needs beyond them, such as Q tables, if they were kept.
         finite: Over `(*grid, seed)`, whether a run's policies and last metrics are all finite.
         timings: Where the time went.
         machine: The hardware and package versions that it ran on.
@@ -53,12 +64,13 @@ class Result:
 
     metrics: xarray.Dataset
     policies: dict[str, np.ndarray] = dataclasses.field(repr=False)
+    tables: dict[str, np.ndarray] = dataclasses.field(repr=False)
     finite: xarray.DataArray = dataclasses.field(repr=False)
     timings: Timings
-    machine: dict[str, Any]
+    machine: Entries
     description: Description = dataclasses.field(repr=False)
-    shapes: list[dict[str, Any]] = dataclasses.field(repr=False)
-    jobs: Sequence[Any] = dataclasses.field(default=(), repr=False)  # which `load` cannot supply
+    shapes: list[GroupShapes] = dataclasses.field(repr=False)
+    jobs: Sequence[PyTree] = dataclasses.field(default=(), repr=False)  # which `load` cannot supply
 
     @property
     def final(self) -> xarray.Dataset:
@@ -71,7 +83,7 @@ class Result:
         return list_failures(self.metrics)
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Entries:
         """By path, every setting that the grid does not change, and the arguments of `sweep`."""
         listed = {"seeds": self.metrics.seed.values, "points": self.metrics.step.values}
         return (
@@ -81,77 +93,92 @@ class Result:
         )
 
     @property
-    def grid(self) -> dict[str, list[Any]]:
-        """Each swept path's labels."""
-        return {str(path): self.finite[path].values.tolist() for path in self.finite.dims[:-1]}
+    def grid(self) -> dict[str, list[Label]]:
+        """Each axis's labels. An axis is a swept path, or `point` for a list of settings."""
+        return {axis: list(labels) for axis, labels in self.labels.axes.items()}
 
-    def arrays(self, point: Point | None = None) -> dict[str, np.ndarray]:
-        """One grid point's `policies`, without padding. `point` labels each swept path."""
-        index, number = self._find(point)
-        shapes = next(group["policies"] for group in self.shapes if number in group["points"])
-        return {
-            name: self.policies[name][tuple(index)][..., *map(slice, shape)]
-            for name, shape in shapes.items()
-        }
+    @functools.cached_property
+    def labels(self) -> Labels:
+        """The swept paths and their labels, for a list of settings too."""
+        listed = cast(list[list[str]] | None, self.description.sweep.get("listed"))
+        named = (path for paths in listed or () for path in paths)
+        paths = self.finite.dims[:-1] if listed is None else dict.fromkeys(named)
+        return Labels({str(path): self.finite[path].values.tolist() for path in paths}, listed)
+
+    def arrays(self, point: Point | None = None, *, tables: bool = False) -> dict[str, np.ndarray]:
+        """One grid point's `policies`, and if asked its `tables`, without padding."""
+        return self.arrays_at(self.labels.find(point), tables=tables)
+
+    def arrays_at(self, number: int, *, tables: bool = False) -> dict[str, np.ndarray]:
+        """The same, by the point's number."""
+        group, index = self.group_of(number), self.labels.index(number)
+        shapes = group["policies"] | (group.get("tables", {}) if tables and self.tables else {})
+        kept = self.policies | self.tables
+        return {name: kept[name][index][..., *map(slice, shape)] for name, shape in shapes.items()}
+
+    def group_of(self, number: int) -> GroupShapes:
+        return self._groups[number]
 
     def policy(
-        self, seed: int = 0, point: Point | None = None, *, given: Mapping[str, Any] | None = None
-    ) -> Any:
+        self,
+        seed: int = 0,
+        point: Point | None = None,
+        *,
+        player: str | None = None,
+        given: Given | None = None,
+    ) -> PyTree:
         """One run's final policy: `[S, A]` probabilities in a Markov game, or else a function.
 
-        `point` and `given` are as for `experiment`.
+        Args:
+            seed: Which run.
+            point: As for `experiment`.
+            player: `"row"`, `"col"` or a team's name. By default the learner.
+            given: As for `experiment`, but only what this player needs in order to act.
         """
         if seed not in (seeds := self.metrics.indexes["seed"]):
             raise ValueError(f"seed {seed!r} is not one of this sweep's {len(seeds):,}")
-        kept = {name: x[seeds.get_loc(seed)] for name, x in self.arrays(point).items()}
-        if "row" in kept:
-            return kept["row"]
-        return self._experiment(point, "", given, to_train=False).policy(kept)
+        number = self.labels.find(point)
+        kept = {name: x[seeds.get_loc(seed)] for name, x in self.arrays_at(number).items()}
+        if (name := player or str(self.description.at(number).get("player") or "row")) in kept:
+            return kept[name]
+        if self.jobs and not given:
+            return self.jobs[number].policy(kept, player)
+        build = functools.partial(
+            rebuild, self.description, number, "", given or {}, to_train=False
+        )
+        job = build(spare=["opponent"])
+        return (job if player in (None, job.team) else build()).policy(kept, player)
 
     def experiment(
-        self, point: Point | None = None, *, part: str = "", given: Mapping[str, Any] | None = None
-    ) -> Any:
+        self, point: Point | None = None, *, part: str = "", given: Given | None = None
+    ) -> PyTree:
         """The experiment at a grid point. After `load`, it is rebuilt from the settings.
 
         Args:
-            point: A label for each swept path.
+            point: A label for each swept path. In a list of settings, also its index.
             part: The path of the one part to rebuild, such as `"env"`.
             given: By path, the fields that were your own functions, modules or classes.
         """
-        return self._experiment(point, part, given, to_train=True)
+        number = self.labels.find(point)
+        if self.jobs and not given:
+            return setting_at(self.jobs[number], part)
+        return rebuild(self.description, number, part, given or {})
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the curves, with a row for each grid point, seed and step."""
         write_csv(Path(path).expanduser(), self.metrics, list(self.grid))
 
-    def position(self, path: str, value: Any) -> int:
-        """Where a label, or the value that it stands for, lies along a swept path."""
-        checks.check_choice("swept path", path, self.grid)
-        labels = self.grid[path]
-        if isinstance(value, int | float) and value in labels:
-            return labels.index(value)
-        texts = [format_setting(label) for label in labels]
-        checks.check_choice(f"value of {path}", format_setting(value), texts)
-        return texts.index(format_setting(value))
+    def position(self, path: str, value: object) -> int:
+        """Where a label, or the value that it stands for, lies along an axis of the grid."""
+        checks.check_choice("swept path", path, self.labels.axes)
+        return self.labels.positions(path, value)[0]
 
-    def _experiment(
-        self, point: Point | None, part: str, given: Mapping[str, Any] | None, *, to_train: bool
-    ) -> Any:
-        number = self._find(point)[1]
-        if self.jobs and not given:
-            return operator.attrgetter(part)(self.jobs[number]) if part else self.jobs[number]
-        return rebuild(self.description, number, part, given or {}, to_train=to_train)
-
-    def _find(self, point: Point | None) -> tuple[list[int], int]:
-        """A grid point's index, and its number."""
-        chosen = {path: self.position(path, value) for path, value in (point or {}).items()}
-        if missing := [path for path, x in self.grid.items() if path not in chosen and len(x) > 1]:
-            raise ValueError(f"say which grid point: give a value for {', '.join(missing)}")
-        index = [chosen.get(path, 0) for path in self.grid]
-        return index, int(np.ravel_multi_index((*index, 0), (*self.finite.shape[:-1], 1)))
+    @functools.cached_property
+    def _groups(self) -> dict[int, GroupShapes]:
+        return {number: group for group in self.shapes for number in group["points"]}
 
 
-def describe_machine(workers: Sequence[Any]) -> dict[str, Any]:
+def describe_machine(workers: Sequence[jax.Device]) -> Entries:
     packages = "jaxmarl-minimax", "jax", "jaxlib", "flax", "optax", "numpy"
     return {
         "device": workers[0].device_kind,

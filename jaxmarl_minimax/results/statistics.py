@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import xarray
@@ -11,6 +10,8 @@ from jaxtyping import Float
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.results.failures import mask_failures
 
+Statistic = Callable[..., np.ndarray]  # of the values, along `axis`
+
 
 def _interquartile_mean(values: np.ndarray, axis: int) -> np.ndarray:
     import scipy.stats  # which takes longer than a short run trains
@@ -18,7 +19,7 @@ def _interquartile_mean(values: np.ndarray, axis: int) -> np.ndarray:
     return scipy.stats.trim_mean(values, 0.25, axis)
 
 
-STATISTICS: dict[str, Callable[..., Any]] = {
+STATISTICS: dict[str, Statistic] = {
     "mean": np.mean,
     "median": np.median,
     "iqm": _interquartile_mean,
@@ -49,7 +50,7 @@ def summarize(
     checks.check_choice("statistic", statistic, STATISTICS)
     checks.check_number("confidence", confidence, 0, 1, above=True)
     seeds = values.sizes["seed"]
-    # Every point uses the same draws, so a result does not depend on what is summarised with it.
+    # Every entry uses the same draws, so a result does not depend on what is summarised with it.
     draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, min(seeds, LARGEST_RESAMPLE)))
     figures = xarray.apply_ufunc(
         functools.partial(_figures, STATISTICS[statistic], draws, _levels(confidence, seeds)),
@@ -105,7 +106,7 @@ def _levels(confidence: float, seeds: int) -> Float[np.ndarray, "2"]:
 
 
 def _figures(
-    statistic: Callable[..., Any],
+    statistic: Statistic,
     draws: np.ndarray,
     levels: Float[np.ndarray, "2"],
     values: Float[np.ndarray, "N"],
@@ -113,7 +114,7 @@ def _figures(
     if non_finite := int(np.count_nonzero(~np.isfinite(values))):
         return np.nan, np.nan, np.nan, non_finite
     values = values.astype(float)
-    estimate = statistic(values, axis=0)
+    estimate = float(statistic(values, axis=0))
     if len(values) == 1:
         return estimate, np.nan, np.nan, 0
     if statistic is np.median and len(values) > LARGEST_RESAMPLE:
@@ -139,7 +140,7 @@ def _median_interval(
     return low, high
 
 
-def _check_seeds(*metrics: Any) -> None:
+def _check_seeds(*metrics: object) -> None:
     if not all(isinstance(x, xarray.DataArray) and x.sizes.get("seed") for x in metrics):
         raise ValueError(
             "expected one metric with a seed axis, such as result.final.exploitability"

@@ -1,106 +1,89 @@
-"""A sweep from start to finish: plan it, take up what was saved, train the rest, and gather it."""
+"""Training a sweep's seeds: plan the batches, take up those that were saved, and run the rest."""
 
-import contextlib
-import sys
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+import dataclasses
+import functools
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
-from jaxmarl_minimax.results import folder
-from jaxmarl_minimax.results.description import Description
-from jaxmarl_minimax.results.failures import FAILED
+from jaxmarl_minimax.core.digests import Identity, digest_text, identify
+from jaxmarl_minimax.core.memory import size_in_bytes
+from jaxmarl_minimax.results.description import Description, describe
 from jaxmarl_minimax.results.result import Result, Timings, describe_machine
 from jaxmarl_minimax.sweeps import resources
-from jaxmarl_minimax.sweeps.collector import Collector, result_shapes
+from jaxmarl_minimax.sweeps.checkpoints import Checkpoints
+from jaxmarl_minimax.sweeps.collector import Collector
 from jaxmarl_minimax.sweeps.grid import Grid
 from jaxmarl_minimax.sweeps.group import group_jobs
 from jaxmarl_minimax.sweeps.hosts import Hosts
+from jaxmarl_minimax.sweeps.layout import Layout
 from jaxmarl_minimax.sweeps.plan import Hardware, Plan, make_plan
 from jaxmarl_minimax.sweeps.progress import Progress
 from jaxmarl_minimax.sweeps.runner import Stopwatch, Task
-from jaxmarl_minimax.sweeps.workers import Workers
+from jaxmarl_minimax.sweeps.warm_start import WarmStart
+from jaxmarl_minimax.sweeps.workers import Callback, Workers
 
-if TYPE_CHECKING:
-    from jaxmarl_minimax.sweeps.checkpoints import Checkpoints
+MOST_TABLE_BYTES = 256 * 10**6  # kept without being asked for
+
+Seeds = Int[np.ndarray, "N"]
 
 
+@dataclasses.dataclass
 class Campaign:
-    """Making one compiles nothing, and refuses results that would not fit in memory."""
+    """All of a sweep but its seeds and its folder. Making one compiles nothing."""
 
-    def __init__(
-        self,
-        grid: Grid,
-        seeds: Sequence[int],
-        stops: Int[np.ndarray, "P"],
-        batch_size: int | None,
-        hosts: Hosts,
-        progress: Progress,
-    ) -> None:
-        self._grid, self._stops, self._batch_size = grid, stops, batch_size
-        self._hosts, self._progress, self._hardware = hosts, progress, Hardware.local()
-        with (tracing := Stopwatch()).running():
-            self._groups = group_jobs(grid.jobs)
-        self._tracing_seconds = tracing.seconds
-        self._shapes = curves, _ = result_shapes(self._groups, len(seeds), len(stops))
-        resources.check_results(*self._shapes)
-        reserved = {"seed", "step", "finite", FAILED}
-        if taken := reserved & set(curves):
-            raise ValueError(f"a metric cannot be called {taken.pop()}: the results use that name")
-        if taken := {*reserved, *curves} & set(grid.labels):
-            raise ValueError(f"{taken.pop()} cannot be swept: the results use that name")
+    grid: Grid
+    eval_steps: Int[np.ndarray, "P"]
+    warm_start: WarmStart | None
+    batch_size: int | None
+    keep_tables: bool | None
+    callback: Callback | None
+    hosts: Hosts
+    progress: Progress
+    compiling: Stopwatch
 
-        self._seeds, steps = np.asarray(seeds, np.int32), int(stops[-1])
-        spacing = max(steps // len(stops), 1)
-        self._plans = [
-            make_plan(group, len(seeds), spacing, batch_size, self._hardware, hosts.count)
+    def __post_init__(self) -> None:
+        self._hardware = Hardware.local()
+        with self.compiling.running():
+            self._groups = group_jobs(self.grid.jobs, self.warm_start)
+        self.layout = Layout(self.grid.labels, self._groups, len(self.eval_steps))
+
+    @functools.cached_property
+    def identity(self) -> Identity:
+        """Of the programs of one run, and the numbers that each point gives them."""
+        with self.compiling.running():
+            traced = identify(program for group in self._groups for program in group.trace())
+            inputs = [group.digest() for group in self._groups]
+        return traced._replace(digest=digest_text([traced.digest, *inputs]))
+
+    def describe(self, seeds: Seeds) -> Description:
+        arguments: dict[str, object] = {"seeds": seeds}
+        if self.warm_start:
+            arguments["init"] = self.warm_start.has(seeds) and self.warm_start.digest(seeds)
+        return dataclasses.replace(self._settings, sweep=describe(arguments) | self._settings.sweep)
+
+    def keeps_tables(self, seeds: int) -> bool:
+        size = size_in_bytes(self.layout.shapes(seeds, tables=True).tables)
+        return size <= MOST_TABLE_BYTES if self.keep_tables is None else self.keep_tables
+
+    def plans(self, seeds: int) -> list[Plan]:
+        spacing = max(int(self.eval_steps[-1]) // len(self.eval_steps), 1)
+        return [
+            make_plan(group, seeds, spacing, self.batch_size, self._hardware, self.hosts.count)
             for group in self._groups
         ]
-        self._description = Description.of(
-            grid.jobs,
-            seeds=self._seeds,
-            steps=steps,
-            points=stops,
-            grid=[[path, labels] for path, labels in grid.labels.items()],
-            precision=jnp.result_type(float).name,
-        )
 
-    def run(self) -> Result:
-        return self._train(self._plans, None)
-
-    def run_in(self, out: Path, checkpoint_seconds: float | None) -> Result:
-        """Begin, resume or load the sweep in a folder."""
-        from jaxmarl_minimax.sweeps.checkpoints import Checkpoints  # Orbax is slow to import
-
-        hosts, leading = self._hosts, self._hosts.rank == 0
-        checkpoints = Checkpoints(out / folder.UNFINISHED, checkpoint_seconds)
-        with contextlib.ExitStack() as held:
-            with hosts.leader_first():
-                if leading and not folder.is_finished(out):
-                    resources.check_saving(out, *self._shapes)
-                held.enter_context(folder.claim(out, self._description, leading=leading))
-                if folder.is_finished(out):
-                    return folder.read(out)
-                plans = checkpoints.settle(self._plans, leading=leading)
-            if self._batch_size is not None and plans != self._plans:
-                print(f"note: {out} keeps the batch size that it began with", file=sys.stderr)
-            result = self._train(plans, checkpoints)
-            with hosts.leader_first():
-                if leading:
-                    folder.save(out, result)
-        return result if leading else folder.read(out)
-
-    def _train(self, plans: list[Plan], checkpoints: "Checkpoints | None") -> Result:
+    def train(
+        self, seeds: Seeds, plans: list[Plan], checkpoints: Checkpoints | None, *, tables: bool
+    ) -> Result:
         """On any host but the leader, the result holds only that host's share."""
         resources.check_batches(self._groups, plans, self._hardware)
-        hosts, tasks, first = self._hosts, [], 0
+        hosts, tasks, first = self.hosts, [], 0
         for group, plan in zip(self._groups, plans, strict=True):
-            tasks.append(Task(group, plan, first, self._seeds, self._stops))
+            tasks.append(Task(group, plan, first, seeds, self.eval_steps, tables))
             first += plan.batches
-        collector = Collector(self._grid, self._groups, self._seeds, self._stops)
+        collector = Collector(self.layout, seeds, self.eval_steps, tables=tables)
 
         def take_up(rank: int) -> list[tuple[Task, list[int]]]:
             """Collect the batches that a host has finished, and return those that it has not."""
@@ -113,30 +96,51 @@ class Campaign:
                         numbers.append(number)
             return [(task, numbers) for task, numbers in lacking if numbers]
 
-        workers = Workers(self._hardware, hosts, checkpoints, self._progress, collector.add)
-        with self._progress.bar:
+        workers = Workers(
+            self._hardware,
+            hosts,
+            checkpoints,
+            self.progress,
+            collector,
+            self.callback,
+            self.compiling,
+        )
+        with self.progress.bar:
             workers.run(take_up(hosts.rank))
         hosts.meet()
         for rank in range(1, hosts.count):
             if hosts.rank == 0 and take_up(rank):
                 raise FileNotFoundError(f"host 0 cannot find all the batches of host {rank}")
-        return self._result(collector, workers)
+        return self._result(seeds, collector, workers.preparing.seconds)
 
-    def _result(self, collector: Collector, workers: Workers) -> Result:
+    @functools.cached_property
+    def _settings(self) -> Description:
+        labels = self.grid.labels
+        return Description.of(
+            self.grid.jobs,
+            steps=int(self.eval_steps[-1]),
+            points=self.eval_steps,
+            grid=[[path, values] for path, values in labels.paths.items()],
+            precision=jnp.result_type(float).name,
+            **({} if labels.listed is None else {"listed": labels.listed}),
+        )
+
+    def _result(self, seeds: Seeds, collector: Collector, preparing_seconds: float) -> Result:
         training, evaluating = sum(collector.seconds.values(), np.zeros(2)).tolist()
         updates_per_step = sum(len(x.points) * x.job.updates_per_step for x in self._groups)
         timings = Timings(
-            compile_seconds=self._tracing_seconds + workers.compiling.seconds,
+            compile_seconds=self.compiling.seconds,
             train_seconds=training,
-            evaluate_seconds=evaluating + workers.preparing.seconds,
-            updates=len(self._seeds) * int(self._stops[-1]) * updates_per_step,
+            evaluate_seconds=evaluating + preparing_seconds,
+            updates=round(len(seeds) * int(self.eval_steps[-1]) * updates_per_step),
         )
         return Result(
             metrics=collector.metrics(),
             policies=collector.policies(),
+            tables=collector.tables(),
             finite=collector.finite(),
             timings=timings,
             machine=describe_machine(self._hardware.devices * self._hardware.threads),
-            description=self._description,
-            shapes=collector.shapes(),
+            description=self.describe(seeds),
+            shapes=self.layout.unpadded(),
         )

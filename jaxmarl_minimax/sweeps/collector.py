@@ -1,29 +1,17 @@
 """Gathering finished batches into arrays over (*grid, seed)."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray
-from jaxtyping import Int
+from jaxtyping import Int, PyTree
 
 from jaxmarl_minimax.results.failures import FAILED, find_failures
-from jaxmarl_minimax.sweeps.grid import Grid
-from jaxmarl_minimax.sweeps.group import Group, stacked_shapes
+from jaxmarl_minimax.sweeps.layout import Layout
 from jaxmarl_minimax.sweeps.runner import Batch, Task
-
-Shapes = dict[str, jax.ShapeDtypeStruct]
-
-
-def result_shapes(groups: Sequence[Group], seeds: int, stops: int) -> tuple[Shapes, Shapes]:
-    """Of the curves and the policies, as `[point, seed, ...]`, with room for the largest group."""
-    points = sum(len(group.points) for group in groups)
-    return (
-        stacked_shapes(_largest(x.shapes.metrics for x in groups), points, seeds, stops),
-        stacked_shapes(_largest(x.shapes.policies for x in groups), points, seeds),
-    )
 
 
 class Collector:
@@ -31,72 +19,77 @@ class Collector:
 
     def __init__(
         self,
-        grid: Grid,
-        groups: Sequence[Group],
+        layout: Layout,
         seeds: Int[np.ndarray, "N"],
-        stops: Int[np.ndarray, "P"],
+        eval_steps: Int[np.ndarray, "P"],
+        *,
+        tables: bool,
     ) -> None:
-        self._grid, self._groups = grid, groups
-        self._coords = {**grid.labels, "seed": seeds, "step": stops}
-        self._curves, self._policies = jax.tree.map(
-            _blank, result_shapes(groups, len(seeds), len(stops))
-        )
-        self._failed = np.zeros((len(grid.jobs), len(seeds), len(stops)), bool)
+        self._layout, self._labels = layout, layout.labels
+        self._seeds, self._steps = seeds, eval_steps
+        shapes = layout.shapes(len(seeds), tables=tables)
+        self._curves, self._policies, self._tables = jax.tree.map(_blank, tuple(shapes))
+        self._failed = np.zeros((layout.labels.size, len(seeds), len(eval_steps)), bool)
         self.seconds: dict[int, np.ndarray] = {}
 
     def add(self, task: Task, number: int, batch: Batch) -> None:
         points, seeds = task.places(number)
-        places = task.group.points[points, None], seeds
-        for whole, part in ((self._curves, batch.curves), (self._policies, batch.kept)):
+        places, (policies, tables) = (task.group.points[points, None], seeds), batch.kept
+        wholes = self._curves, self._policies, self._tables
+        for whole, part in zip(wholes, (batch.curves, policies, tables), strict=True):
             for name, values in part.items():
                 whole[name][*places, *map(slice, values.shape[2:])] = values
-        excused = getattr(task.group.job, "may_be_nan", ())
-        shape = task.plan.rows, task.plan.width, len(task.stops)
-        self._failed[places] = find_failures(batch.curves, batch.kept, excused, shape)
+        shape = task.plan.rows, task.plan.width, len(self._steps)
+        self._failed[places] = find_failures(
+            batch.curves, policies, self._layout.may_be_nan[task.group], shape
+        )
         self.seconds[number] = batch.seconds
 
+    def curves_of(self, task: Task, number: int) -> Iterator[xarray.Dataset]:
+        """A copy of an added batch's curves for each of its grid points, without the repeats."""
+        points, seeds = task.places(number)
+        axes = self._labels.axes
+        for own in np.unique(points):
+            point, chosen = int(task.group.points[own]), np.unique(seeds[points == own])
+            labels = {k: axes[k][i] for k, i in zip(axes, self._labels.index(point), strict=True)}
+            yield self._dataset(
+                {name: x[point, chosen] for name, x in self._curves.items()},
+                self._failed[point, chosen],
+                [],
+                {**labels, **self._labels.at(point), "seed": self._seeds[chosen]},
+            )
+
     def metrics(self) -> xarray.Dataset:
-        axes = {name: x for group in self._groups for name, x in group.job.axes.items()}
-        curves = {
-            name: ([*self._coords, *axes.get(name, ())], self._over_grid(values))
-            for name, values in self._curves.items()
-        }
-        failed = list(self._coords), self._over_grid(self._failed)
-        return xarray.Dataset(curves, {**self._coords, FAILED: failed})
+        curves, failed = self._over_grid(self._curves), self._over_grid(self._failed)
+        coords = {**self._labels.coords, "seed": self._seeds}
+        return self._dataset(curves, failed, list(self._labels.axes), coords)
 
     def policies(self) -> dict[str, np.ndarray]:
-        return {name: self._over_grid(values) for name, values in self._policies.items()}
+        return self._over_grid(self._policies)
+
+    def tables(self) -> dict[str, np.ndarray]:
+        return self._over_grid(self._tables)
 
     def finite(self) -> xarray.DataArray:
-        coords = {name: x for name, x in self._coords.items() if name != "step"}
+        coords = {**self._labels.coords, "seed": self._seeds}
         finite = ~self._over_grid(self._failed[..., -1])
-        return xarray.DataArray(finite, coords, list(coords), "finite")
+        return xarray.DataArray(finite, coords, [*self._labels.axes, "seed"], "finite")
 
-    def shapes(self) -> list[dict[str, Any]]:
-        """Each group's grid points, and the shapes of its policies before they were padded."""
-        return [
-            {
-                "points": group.points.tolist(),
-                "policies": {name: list(x.shape) for name, x in group.shapes.policies.items()},
-            }
-            for group in self._groups
-        ]
+    def _dataset(
+        self,
+        curves: dict[str, np.ndarray],
+        failed: np.ndarray,
+        grid: list[str],
+        coords: dict[str, object],
+    ) -> xarray.Dataset:
+        dims = [*grid, "seed", "step"]
+        variables = {name: ([*dims, *self._layout.axes[name]], x) for name, x in curves.items()}
+        return xarray.Dataset(variables, coords | {"step": self._steps, FAILED: (dims, failed)})
 
-    def _over_grid(self, values: np.ndarray) -> np.ndarray:
-        return values.reshape(self._grid.shape + values.shape[1:])
-
-
-def _largest(groups: Iterable[Shapes]) -> Shapes:
-    largest: Shapes = {}
-    for shapes in groups:
-        for name, new in shapes.items():
-            old = largest.get(name, new)
-            if old.ndim != new.ndim:
-                raise ValueError(f"{name} has shapes {old.shape} and {new.shape} in one grid")
-            shape = tuple(map(max, old.shape, new.shape))
-            largest[name] = jax.ShapeDtypeStruct(shape, np.promote_types(old.dtype, new.dtype))
-    return largest
+    def _over_grid(self, arrays: PyTree) -> PyTree:
+        return jax.tree.map(lambda x: x.reshape(self._labels.shape + x.shape[1:]), arrays)
 
 
 def _blank(shape: jax.ShapeDtypeStruct) -> np.ndarray:
-    return np.full(shape.shape, math.nan if shape.dtype.kind == "f" else 0, shape.dtype)
+    floating = jnp.issubdtype(shape.dtype, jnp.floating)
+    return np.full(shape.shape, math.nan if floating else 0, shape.dtype)

@@ -1,39 +1,49 @@
 """Grid points that differ only in their numbers, and so can share one compiled program."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr
+from jax.stages import Traced
+from jaxtyping import ArrayLike, PyTree, PyTreeDef
 
-from jaxmarl_minimax.core.fingerprint import digest
+from jaxmarl_minimax.core.digests import digest, digest_text
 from jaxmarl_minimax.core.job import Job
 from jaxmarl_minimax.core.memory import size_in_bytes
 from jaxmarl_minimax.core.pytree import frozen, static
+from jaxmarl_minimax.core.schedules import Clock
+from jaxmarl_minimax.sweeps import stages
+from jaxmarl_minimax.sweeps.warm_start import WarmStart
+
+Shapes = dict[str, jax.ShapeDtypeStruct]
+Leaves = list[PyTree]  # each an array, its shape, or None
 
 
 @frozen
 class Shared:
     """The leaves of `(job, context)` that all points have in common, and None for the rest."""
 
-    leaves: list[Any]
-    structure: Any = static()
+    leaves: Leaves
+    structure: PyTreeDef = static()
 
-    def join(self, varied: list[Any]) -> tuple[Job, Any]:
+    def join(self, varied: Leaves) -> tuple[Job, PyTree]:
         """One point's job and context, given the rest of its leaves."""
         pairs = zip(self.leaves, varied, strict=True)
         return self.structure.unflatten([x if own is None else own for x, own in pairs])
 
 
-class Shapes(NamedTuple):
+class RunShapes(NamedTuple):
     """Of one seed."""
 
-    run: Any
-    metrics: dict[str, jax.ShapeDtypeStruct]
-    policies: dict[str, jax.ShapeDtypeStruct]
+    run: PyTree
+    metrics: Shapes
+    policies: Shapes
+    tables: Shapes
 
 
 class Group:
@@ -42,14 +52,21 @@ class Group:
     Each leaf of `(job, context)` has a column: its value at each point, or just one if all agree.
     """
 
-    def __init__(self, points: Sequence[int], jobs: Sequence[Job]) -> None:
-        self.points = np.array(points)
+    def __init__(
+        self, points: Sequence[int], jobs: Sequence[Job], warm_start: WarmStart | None
+    ) -> None:
+        self.points, self.warm_start = np.array(points), warm_start
+        self.start = warm_start.shapes(points[0]) if warm_start else None
         self._job_structure = jax.tree.structure(jobs[0])
         self._columns = [_column(x) for x in zip(*map(jax.tree.leaves, jobs), strict=True)]
         self.job = self._job_at(0)
-        self.preparation = _prepare.trace(self.job)
+        self.preparation = _trace(stages.prepare, self.job)
         self.context = self.preparation.out_info
-        self.shapes = Shapes(*_shapes.eval_shape(self.job, self.context))
+        if warm_start:
+            self._trace_run(None)
+            warm_start.check_tables(points[0], list(self.shapes.tables))
+        with warm_start.explaining(points[0]) if warm_start else contextlib.nullcontext():
+            self._trace_run(self.start)
 
         varying = {i for i, column in enumerate(self._columns) if len(column) > 1}
         self._causes = [varying & x for x in _inputs_of_outputs(self.preparation.jaxpr.jaxpr)]
@@ -62,7 +79,19 @@ class Group:
         """The size of what one point does not share with the others."""
         return size_in_bytes(self._split(self._leaves)[1])
 
-    def prepare(self, compute: Callable[[Job], Any]) -> None:
+    def trace(self) -> list[Traced]:
+        """Every program of one run. No batch size or number of devices has a part in them."""
+        step = np.int32(0)
+        arguments = self.job, self.context, self.shapes.run, Clock(step, step), step
+        return [self.preparation, *self._traced, _trace(stages.advance, *arguments)]
+
+    def digest(self) -> str:
+        """Of the numbers and tables that each point gives to those programs."""
+        columns = self._columns[: len(jax.tree.leaves(self.job))]
+        digests = {key: digest(x) for key, x in {id(x): x for c in columns for x in c}.items()}
+        return digest_text([self.points.tolist(), *([digests[id(x)] for x in c] for c in columns)])
+
+    def prepare(self, compute: Callable[[Job], PyTree]) -> None:
         """Fill in the context's columns. Points share a context if it read nothing that differs."""
         causes, contexts, chosen = sorted(set().union(*self._causes)), {}, []
         for point in range(len(self.points)):
@@ -75,7 +104,7 @@ class Group:
         for i, why in enumerate(self._causes):
             self._columns.append([context[i] for context in (chosen if why else chosen[:1])])
 
-    def abstract_rows(self, count: int) -> tuple[Shared, list[Any]]:
+    def abstract_rows(self, count: int) -> tuple[Shared, Leaves]:
         """The shapes of `shared()`, and of `varied` for `count` points."""
         shared, varied = self._split(self._leaves)
         return Shared(shared, self._structure), stacked_shapes(varied, count)
@@ -83,12 +112,22 @@ class Group:
     def shared(self) -> Shared:
         return Shared(self._split([column[0] for column in self._columns])[0], self._structure)
 
-    def varied(self, points: Sequence[int] | np.ndarray) -> list[Any]:
+    def varied(self, points: Sequence[int] | np.ndarray) -> Leaves:
         """What differs, stacked for these points of the group."""
         columns = self._split(self._columns)[1]
         return [column and np.stack([column[i] for i in points]) for column in columns]
 
-    def _split(self, items: list[Any]) -> tuple[list[Any], list[Any]]:
+    def _trace_run(self, start: Shapes | None) -> None:
+        both = self.job, self.context
+        begun = _trace(stages.init, *both, (jax.ShapeDtypeStruct((), np.uint32), start))
+        run = stacked_shapes(begun.out_info)
+        scored, kept = (
+            _trace(x, *both, run) for x in (stages.evaluate, stages.policies_and_tables)
+        )
+        self._traced = begun, scored, kept
+        self.shapes = RunShapes(run, scored.out_info[1], *kept.out_info)
+
+    def _split(self, items: Leaves) -> tuple[Leaves, Leaves]:
         pairs = list(zip(items, self._varies, strict=True))
         return [None if own else x for x, own in pairs], [x if own else None for x, own in pairs]
 
@@ -96,30 +135,26 @@ class Group:
         return jax.tree.unflatten(self._job_structure, [x[point % len(x)] for x in self._columns])
 
 
-def group_jobs(jobs: Sequence[Job]) -> list[Group]:
-    members: dict[Any, list[int]] = {}
+def group_jobs(jobs: Sequence[Job], warm_start: WarmStart | None = None) -> list[Group]:
+    members: dict[Hashable, list[int]] = {}
     for point, job in enumerate(jobs):
-        leaves, structure = jax.tree.flatten(job)
+        leaves, structure = jax.tree.flatten((job, warm_start and warm_start.shapes(point)))
         members.setdefault((structure, *map(np.shape, leaves)), []).append(point)
-    return [Group(points, [jobs[i] for i in points]) for points in members.values()]
+    return [Group(points, [jobs[i] for i in points], warm_start) for points in members.values()]
 
 
-def stacked_shapes(shapes: Any, *lengths: int) -> Any:
+def stacked_shapes(shapes: PyTree, *lengths: int) -> PyTree:
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*lengths, *x.shape), x.dtype), shapes)
 
 
-@jax.jit
-def _prepare(job: Job) -> Any:
-    return job.prepare()
+def _trace(stage: Callable[..., PyTree], *arguments: PyTree) -> Traced:
+    return _jit(stage).trace(*arguments)
 
 
-@jax.jit
-def _shapes(job: Job, context: Any) -> tuple[Any, Any, Any]:
-    run = job.init(context, jax.random.key(0))
-    return run, job.evaluate(context, run)[1], job.policies(run)
+_jit = functools.cache(jax.jit)
 
 
-def _column(leaves: Sequence[Any]) -> list[Any]:
+def _column(leaves: Sequence[ArrayLike]) -> Leaves:
     """One leaf's values, in one type, with equal ones made the same object."""
     objects = {id(leaf): leaf for leaf in leaves}
     if len(objects) == 1:

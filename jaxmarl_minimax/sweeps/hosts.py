@@ -13,7 +13,8 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from types import FrameType
+from typing import Protocol, cast
 
 import jax
 
@@ -61,6 +62,12 @@ def connect(
         coordinator_bind_address=coordinator,
         cluster_detection_method="deactivate",
     )
+
+
+class _Coordinator(Protocol):
+    def key_value_set(self, key: str, value: str, allow_overwrite: bool) -> None: ...
+
+    def key_value_dir_get(self, key: str) -> list[tuple[str, str]]: ...
 
 
 class Hosts:
@@ -114,7 +121,7 @@ class Hosts:
     def catching_signals(self, farewell: str) -> Iterator[None]:
         """Make Ctrl-C and SIGTERM a `reason`, which is raised only where it is safe to stop."""
 
-        def on_signal(number: int, frame: Any) -> None:
+        def on_signal(number: int, frame: FrameType | None) -> None:
             self.stop(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number))
 
         on_main = threading.current_thread() is threading.main_thread()
@@ -139,11 +146,11 @@ class Hosts:
         return self._client.key_value_dir_get(f"{self._topic}/{subject}") if self.count > 1 else []
 
     @property
-    def _client(self) -> Any:
+    def _client(self) -> _Coordinator:
         # JAX has no public way to its coordinator. Only several hosts come this far.
         from jax._src.distributed import global_state
 
-        return global_state.client
+        return cast(_Coordinator, global_state.client)
 
 
 def _check_can_listen(host: str, port: int) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -24,7 +24,7 @@ _WIDTHS_TRIED = 32
 class Hardware(NamedTuple):
     """Each of `threads` host threads gives a batch to each of `devices` at once."""
 
-    devices: list[Any]
+    devices: list[jax.Device]
     threads: int
 
     @classmethod
@@ -81,7 +81,7 @@ class Plan:
 def make_plan(
     group: Group,
     seeds: int,
-    steps_per_point: int,
+    steps_between_evaluations: int,
     batch_size: int | None,
     hardware: Hardware,
     hosts: int,
@@ -90,7 +90,9 @@ def make_plan(
     run_bytes = max(size_in_bytes(group.shapes.run) + group.row_bytes, 1)
     if hardware.on_cpu:
         scratch = _CPU_SCRATCH_BYTES
-        fitting = min(_CPU_BATCH_BYTES // run_bytes, _CPU_STEPS_PER_CALL // steps_per_point)
+        fitting = min(
+            _CPU_BATCH_BYTES // run_bytes, _CPU_STEPS_PER_CALL // steps_between_evaluations
+        )
     else:
         memory = hardware.device_memory or _ASSUMED_DEVICE_BYTES
         scratch, fitting = memory // 8, min(memory // 4 // run_bytes, _LARGEST_BATCH)

@@ -1,42 +1,45 @@
-"""A job's methods, mapped over seeds, rows and devices, and compiled."""
+"""A run's stages, mapped over seeds, rows and devices, and compiled."""
 
 import functools
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 from jax.sharding import Mesh, NamedSharding
-from jax.stages import Compiled, Traced
+from jax.stages import Compiled, Traced, Wrapped
+from jaxtyping import PyTree
 
-from jaxmarl_minimax.core.job import Job
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.kernels import obstacles
-from jaxmarl_minimax.sweeps.group import Group, Shared, stacked_shapes
+from jaxmarl_minimax.sweeps import stages
+from jaxmarl_minimax.sweeps.group import Group, Leaves, Shared, stacked_shapes
 from jaxmarl_minimax.sweeps.plan import Plan
 
 BY_ROW = jax.P("rows")
-Method = Callable[..., Any]
+Stage = Callable[..., PyTree]
 
 
 class Programs(NamedTuple):
     """`prepare` takes a job. The others take what all rows share, what varies as `[row, ...]`,
-    seeds or runs as `[row, seed, ...]`, and a tuple of any further arguments. `obstacles` are what
-    keeps training off the fast path.
+    runs or their seeds and starts as `[row, seed, ...]`, and a tuple of any further arguments.
+    `obstacles` are what keeps training off the fast path.
     """
 
     obstacles: list[str]
-    prepare: Callable[..., Any]
-    init: Callable[..., Any]
-    advance: Callable[..., Any]
-    evaluate: Callable[..., Any]
-    policies: Callable[..., Any]
+    prepare: Compiled
+    init: Compiled
+    advance: Compiled
+    evaluate: Compiled
+    policies: Compiled
 
 
-def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Programs:
+def compile_programs(
+    group: Group, plan: Plan, mesh: Mesh, pool: Executor, *, tables: bool = False
+) -> Programs:
     """For one batch on each device of `mesh`. Each program compiles while the next is traced."""
     count = mesh.size * plan.rows
     rows = group.abstract_rows(count)
@@ -45,44 +48,31 @@ def compile_programs(group: Group, plan: Plan, mesh: Mesh, pool: Executor) -> Pr
     # Hosts compile on their own, so none may wait for another to share in the tuning.
     options = {"xla_gpu_shard_autotuning": False} if jax.process_count() > 1 else None
 
-    def traced(method: Method, together: int, *args: Any, squeeze: bool = True) -> Traced:
-        return _mapped(method, together, mesh, squeeze).trace(*rows, *args)
+    def traced(stage: Stage, together: int, *args: PyTree, squeeze: bool = True) -> Traced:
+        return _mapped(stage, together, mesh, squeeze).trace(*rows, *args)
 
     def compiled(program: Traced) -> Future[Compiled]:
         return pool.submit(program.lower().compile, options)
 
-    init = compiled(traced(_init, plan.rows, seeds, ()))
+    init = compiled(
+        traced(stages.init, plan.rows, (seeds, stacked_shapes(group.start, *seeds.shape)), ())
+    )
     # Squeezing costs a copy of the run at each call. Only a loop that XLA runs is worth that.
     args = runs, (Clock(step, step), step)
-    training = traced(_advance, plan.rows, *args, squeeze=plan.batch_size == 1)
+    training = traced(stages.advance, plan.rows, *args, squeeze=plan.batch_size == 1)
     if not any(x.primitive.name == "while" for x in training.jaxpr.eqns):
-        training = traced(_advance, plan.rows, *args, squeeze=False)
+        training = traced(stages.advance, plan.rows, *args, squeeze=False)
     advance = compiled(training)
-    evaluate = compiled(traced(_evaluate, plan.together, runs, ()))
-    policies = compiled(traced(_policies, plan.rows, runs, ()))
+    evaluate = compiled(traced(stages.evaluate, plan.together, runs, ()))
+    keeping = stages.policies_and_tables if tables else stages.policies
+    policies = compiled(traced(keeping, plan.rows, runs, ()))
     programs = (
         x.result() for x in (compiled(group.preparation), init, advance, evaluate, policies)
     )
     return Programs(obstacles(training.jaxpr.jaxpr, mesh.devices.flat[0].platform), *programs)
 
 
-def _init(job: Job, context: Any, seed: Array) -> Any:
-    return job.init(context, jax.random.key(seed))
-
-
-def _advance(job: Job, context: Any, run: Any, clock: Clock, stop: Array) -> Any:
-    return job.advance(context, run, clock, stop)
-
-
-def _evaluate(job: Job, context: Any, run: Any) -> tuple[Any, dict[str, Array]]:
-    return job.evaluate(context, run)
-
-
-def _policies(job: Job, context: Any, run: Any) -> dict[str, Array]:
-    return job.policies(run)
-
-
-def _each(function: Callable[[Any], Any], items: Any, squeeze: bool) -> Any:
+def _each(function: Callable[[PyTree], PyTree], items: PyTree, squeeze: bool) -> PyTree:
     """`vmap`. With `squeeze`, a single item goes without it, which is quicker to compile."""
     if not squeeze or len(jax.tree.leaves(items)[0]) > 1:
         return jax.vmap(function)(items)
@@ -91,19 +81,19 @@ def _each(function: Callable[[Any], Any], items: Any, squeeze: bool) -> Any:
 
 
 @functools.cache  # so that JAX finds what an earlier sweep compiled
-def _mapped(method: Method, together: int, mesh: Mesh, squeeze: bool) -> Any:
-    """`method` for every seed of every row, with `together` rows at a time on each device."""
+def _mapped(stage: Stage, together: int, mesh: Mesh, squeeze: bool) -> Wrapped:
+    """`stage` for every seed of every row, with `together` rows at a time on each device."""
 
-    def program(shared: Shared, varied: list[Any], items: Any, rest: tuple[Any, ...]) -> Any:
-        def on_row(row: tuple[list[Any], Any]) -> Any:
+    def program(shared: Shared, varied: Leaves, items: PyTree, rest: tuple[PyTree, ...]) -> PyTree:
+        def on_row(row: tuple[Leaves, PyTree]) -> PyTree:
             job, context = shared.join(row[0])
-            return _each(lambda item: method(job, context, item, *rest), row[1], squeeze)
+            return _each(lambda item: stage(job, context, item, *rest), row[1], squeeze)
 
         if together == len(jax.tree.leaves(items)[0]):
             return _each(on_row, (varied, items), squeeze)
         return lax.map(on_row, (varied, items), batch_size=together)
 
-    program.__name__ = method.__name__
+    program.__name__ = stage.__name__
     specs = jax.P(), BY_ROW, BY_ROW, jax.P()
     # Devices never talk to each other, so a job need not say what varies between them.
     sharded = jax.shard_map(program, mesh=mesh, in_specs=specs, out_specs=BY_ROW, check_vma=False)
@@ -111,6 +101,6 @@ def _mapped(method: Method, together: int, mesh: Mesh, squeeze: bool) -> Any:
         sharded if mesh.size > 1 else program,
         in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
         out_shardings=NamedSharding(mesh, BY_ROW),
-        donate_argnums=2 if method in (_advance, _evaluate) else None,
+        donate_argnums=2 if stage in (stages.advance, stages.evaluate) else None,
         keep_unused=True,
     )

@@ -6,12 +6,12 @@ import functools
 import math
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, PyTree
 
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.sweeps.group import Group, stacked_shapes
@@ -27,14 +27,14 @@ class Batch(NamedTuple):
 
     Attributes:
         seconds: Its share of the wall time so far, in training and in evaluation.
-        curves: Its metrics, filled in for every point up to `step`.
-        kept: Its runs, or once it has finished only their policies.
+        curves: Its metrics, filled in for every evaluation up to `step`.
+        kept: Its runs, or once it has finished only their policies and tables.
     """
 
     step: Int[np.ndarray, ""]
     seconds: Float[np.ndarray, "2"]
     curves: dict[str, np.ndarray]
-    kept: Any
+    kept: PyTree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Task:
     plan: Plan
     first: int
     seeds: Int[np.ndarray, "N"]
-    stops: Int[np.ndarray, "P"]
+    eval_steps: Int[np.ndarray, "P"]
+    keeps_tables: bool
 
     @property
     def numbers(self) -> range:
@@ -56,11 +57,12 @@ class Task:
 
     def batch_shapes(self, *, finished: bool) -> Batch:
         shapes, lengths = self.group.shapes, (self.plan.rows, self.plan.width)
+        kept = shapes.policies, shapes.tables if self.keeps_tables else {}
         return Batch(
             np.zeros((), np.int32),
             np.zeros(2),
-            stacked_shapes(shapes.metrics, *lengths, len(self.stops)),
-            stacked_shapes(shapes.policies if finished else shapes.run, *lengths),
+            stacked_shapes(shapes.metrics, *lengths, len(self.eval_steps)),
+            stacked_shapes(kept if finished else shapes.run, *lengths),
         )
 
 
@@ -118,30 +120,33 @@ class Pack:
             self._curves, runs = _joined([(batch.curves, batch.kept) for batch in begun])
             self._runs = jax.device_put(runs, by_row)
         else:
-            shapes = stacked_shapes(task.group.shapes.metrics, *seeds.shape, len(task.stops))
+            shapes = stacked_shapes(task.group.shapes.metrics, *seeds.shape, len(task.eval_steps))
             self._curves = {name: np.zeros(x.shape, x.dtype) for name, x in shapes.items()}
-            self._seeds = jax.device_put(task.seeds[seeds].astype(np.uint32), by_row)
+            warm, chosen = task.group.warm_start, task.seeds[seeds]
+            starts = warm and warm.take(task.group.points[points], chosen)
+            self._origins = jax.device_put((chosen.astype(np.uint32), starts), by_row)
             self.step, self._runs = 0, None
 
     @property
     def finished(self) -> bool:
-        return self.step == self._runner.task.stops[-1]
+        return self.step == self._runner.task.eval_steps[-1]
 
     def take_stride(self) -> Float[np.ndarray, "2"]:
-        """Train a little, and evaluate if that reaches a point. Returns the seconds of each."""
-        programs, stops = self._runner.programs, self._runner.task.stops
+        """Train a little, and evaluate if it is time to. Returns the seconds of each."""
+        programs, eval_steps = self._runner.programs, self._runner.task.eval_steps
         training, evaluating = Stopwatch(), Stopwatch()
-        point = 0 if self._runs is None else int(np.searchsorted(stops, self.step, "right"))
+        due = 0 if self._runs is None else int(np.searchsorted(eval_steps, self.step, "right"))
         with training.running():
             if self._runs is None:
-                self._runs = jax.block_until_ready(programs.init(*self._rows, self._seeds, ()))
-            if self.step < stops[point]:
-                self._advance(min(self._runner.pace.stride, int(stops[point]) - self.step))
-        if self.step == stops[point]:
+                self._runs = jax.block_until_ready(programs.init(*self._rows, self._origins, ()))
+                del self._origins
+            if self.step < eval_steps[due]:
+                self._advance(min(self._runner.pace.stride, int(eval_steps[due]) - self.step))
+        if self.step == eval_steps[due]:
             with evaluating.running():
                 self._runs, metrics = programs.evaluate(*self._rows, self._runs, ())
                 for name, values in metrics.items():
-                    self._curves[name][:, :, point] = values
+                    self._curves[name][:, :, due] = values
         return np.array([training.seconds, evaluating.seconds])
 
     def batches(self) -> Iterator[tuple[int, Batch]]:
@@ -157,7 +162,7 @@ class Pack:
 
     def _advance(self, steps: int) -> None:
         runner, stop = self._runner, np.int32(self.step + steps)
-        clock = Clock(np.int32(self.step), runner.task.stops[-1])
+        clock = Clock(np.int32(self.step), runner.task.eval_steps[-1])
         with (call := Stopwatch()).running():
             self._runs = runner.programs.advance(*self._rows, self._runs, (clock, stop))
             jax.block_until_ready(self._runs)
@@ -165,7 +170,7 @@ class Pack:
         self.step += steps
 
 
-def _joined(trees: Sequence[Any]) -> Any:
+def _joined(trees: Sequence[PyTree]) -> PyTree:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *trees)
 
 

@@ -4,7 +4,7 @@ import jax
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent
-from jaxmarl_minimax.core.fingerprint import with_current_code
+from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, Scores, as_teams
 from jaxmarl_minimax.learners.catalogue import default_challenger
@@ -66,7 +66,8 @@ def challenge(
     )
     kept = train(jax.random.key(seed), experiment, steps, points=1).policies
     policies = {name: experiment.policy(kept, name) for name in teams.names}
-    with with_current_code(experiment):
-        played = outcomes(teams, checked_policies(teams, policies), key, episodes, horizon)
+    played = call_current(
+        outcomes, teams, checked_policies(teams, policies), key, episodes, horizon
+    )
     win, loss = wins_and_losses(teams, played, player)
     return {"value": played.payoff[player].mean(), "win": win.mean(), "loss": loss.mean()}

@@ -9,8 +9,17 @@ from jaxtyping import ArrayLike, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent
-from jaxmarl_minimax.core.fingerprint import watch_code
-from jaxmarl_minimax.core.pytree import Number, assign, by_path, derived, from_paths, frozen, static
+from jaxmarl_minimax.core.pytree import (
+    Number,
+    as_pytree,
+    assign,
+    by_path,
+    derived,
+    from_paths,
+    frozen,
+    static,
+)
+from jaxmarl_minimax.core.retracing import watch_code
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, as_teams, team_names
@@ -24,7 +33,6 @@ from jaxmarl_minimax.solvers.bellman import may_be_slow
 from jaxmarl_minimax.training.players import (
     Checked,
     Opponent,
-    as_traced,
     checked_learner,
     checked_opponents,
 )
@@ -64,6 +72,7 @@ class Experiment:
 
     # A policy can be rebuilt without these, which may be code that the results do not hold.
     training_only = ("metrics",)
+    before_added = ("episodes", None), ("metrics", None), ("player", None)
 
     def __init__(
         self,
@@ -104,18 +113,22 @@ class Experiment:
         watch_code(self)
 
     @property
+    def team(self) -> str:
+        """The team that the learner plays."""
+        return self.player or team_names(self.env)[0]
+
+    @property
     def players(self) -> dict[str, Checked]:
         """Who plays each team."""
         names, opponent = team_names(self.env), self.opponent
         given = opponent if isinstance(opponent, dict) else dict.fromkeys(names, opponent)
-        given = given | {self.player or names[0]: None}
+        given = given | {self.team: None}
         return {name: self.learner if given.get(name) is None else given[name] for name in names}
 
     @property
     def job(self) -> TabularJob | TeamJob:
         """What does the work of the methods below. Tables alone are trained in one kernel."""
-        players, metrics = self.players, self.metrics or {}
-        player = self.player or next(iter(players))
+        players, player, metrics = self.players, self.team, self.metrics or {}
         tabular = {name: x for name, x in players.items() if isinstance(x, Player)}
         if len(tabular) == len(players) and self.restart is not None:
             return TabularJob(self.env, tabular, player, self.restart, metrics, self.slow)
@@ -241,4 +254,4 @@ def _checked_metrics(metrics: object) -> dict[str, Metric] | None:
     for name, metric in metrics.items():
         if not isinstance(name, str) or not name or not callable(metric):
             raise ValueError(f"metrics must map names to functions, not {name!r} to {metric!r}")
-    return {name: as_traced(metric) for name, metric in metrics.items()}
+    return {name: as_pytree(metric) for name, metric in metrics.items()}

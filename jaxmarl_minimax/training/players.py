@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent
 from jaxmarl_minimax.core.environment import check_members
-from jaxmarl_minimax.core.pytree import by_path
+from jaxmarl_minimax.core.pytree import as_pytree, by_path
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, as_teams
 from jaxmarl_minimax.learners.catalogue import default_learner
@@ -50,11 +49,6 @@ def checked_opponents(
     return {name: _checked_opponent(x, env, [name]) for name, x in opponent.items()}
 
 
-def as_traced(function: PyTree) -> PyTree:
-    """A plain function becomes a static part of the experiment."""
-    return jax.tree_util.Partial(function) if jax.tree_util.all_leaves([function]) else function
-
-
 def _checked_opponent(opponent: PyTree, env: Environment, teams: list[str]) -> Checked:
     if isinstance(opponent, type):
         raise ValueError(f"opponent must be an instance, such as MinimaxQ(), not {opponent!r}")
@@ -78,14 +72,14 @@ def _checked_opponent(opponent: PyTree, env: Environment, teams: list[str]) -> C
         )
     for name in teams:
         checked_policy(as_teams(env), name, opponent)
-    return as_traced(opponent)
+    return as_pytree(opponent)
 
 
 def _named(name: str, env: Environment, teams: list[str]) -> Checked:
     own = {} if isinstance(env, MarkovGame) or len(teams) != 1 else as_teams(env).baselines(*teams)
     checks.check_choice("opponent", name, ["self", "random", *own])
     if name in own:
-        return as_traced(own[name])
+        return as_pytree(own[name])
     return FixedPlayer(None) if name == "random" else None
 
 

@@ -8,9 +8,9 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Key, PyTree, UInt32
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.fingerprint import with_current_code
 from jaxmarl_minimax.core.job import DEFAULT_POINTS, check_experiment, evaluation_steps
 from jaxmarl_minimax.core.pytree import frozen, static
+from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.teams import SIDES
 from jaxmarl_minimax.metrics.snapshot import split_tables
@@ -77,8 +77,7 @@ def train(
     if not hasattr(key, "shape"):
         raise ValueError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}")
     start = None if init is None else _start(experiment, init)
-    with with_current_code(experiment):
-        return _train(key, experiment, evaluation_steps(steps, points), start)
+    return call_current(_train, key, experiment, evaluation_steps(steps, points), start)
 
 
 def _start(experiment: Experiment, earlier: Training) -> dict[str, Array]:

@@ -22,8 +22,8 @@ def test_64_numeric_points_compile_once_and_match_their_own_games(caplog):
     }
     with jax.log_compiles():
         result = sweep(experiment, 3, 300, grid=grid, points=2)
-    for program in ("prepare", "init", "advance", "evaluate", "policies"):
-        assert caplog.text.count(f"Compiling jit(_{program})") == 1
+    for program in ("prepare", "init", "advance", "evaluate", "policies_and_tables"):
+        assert caplog.text.count(f"Compiling jit({program})") == 1
 
     point = {"env.seed": 2, "env.discount": 0.7, "learner.exploration": 0.2}
     game = jm.make("random", states=3, rows=2, cols=2, seed=2, discount=0.7)
@@ -96,7 +96,7 @@ def test_wholes_are_changed_before_their_parts_and_are_labelled(soccer):
         "env.rows": [2],
     }
     grid = Grid.over(jm.Experiment(soccer), axes)
-    assert grid.labels["learner"] == ["QLearning", "MinimaxQ(exploration=linear(1,0.1))"]
+    assert grid.labels.paths["learner"] == ["QLearning", "MinimaxQ(exploration=linear(1,0.1))"]
     assert {job.learner.initial_value for job in grid.jobs} == {1.0}
     assert {len(job.env.reward) for job in grid.jobs} == {10 * 9 * 2}
     with pytest.raises(ValueError, match="opponent must have shape"):
@@ -117,6 +117,8 @@ def test_wholes_are_changed_before_their_parts_and_are_labelled(soccer):
         ({"restart": [0, 2]}, r"in \[0, 1\], not 2"),
         ({"restart": range(1000), "env.rows": range(1000)}, "from 1 to 100,000"),
         (["restart"], "must map paths"),
+        ([], "list of one or more settings"),
+        ([{"restart": 0}, {"restrat": 0}], "did you mean 'restart'"),
     ],
 )
 def test_a_bad_grid_is_named(soccer, grid, message):

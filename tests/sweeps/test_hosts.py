@@ -70,7 +70,7 @@ jm.sweep(Walk(), 5, 2**31 - 1, points=1, out=sys.argv[3], checkpoint_seconds=0)
 
 def test_hosts_keep_to_loopback_and_stop_together(launch, coordinator, tmp_path):
     hosts = [launch("-c", WALK, coordinator, str(rank), tmp_path, devices=2) for rank in (0, 1)]
-    while len({x.parent for x in tmp_path.glob("unfinished/batch-*/*[0-9]")}) < 3:
+    while len({x.parent for x in tmp_path.glob("unfinished/batch-*/[0-9]*")}) < 3:
         assert [host.poll() for host in hosts] == [None, None], [x.communicate() for x in hosts]
         psutil.wait_procs(hosts, timeout=0.1)
     sockets = [x for host in hosts for x in host.net_connections("inet")]
@@ -82,8 +82,8 @@ def test_hosts_keep_to_loopback_and_stop_together(launch, coordinator, tmp_path)
     assert "host 1 stopped" in errors[0]
     assert (hosts[1].returncode, errors[1].count("\n")) == (143, 1), errors
     for batch in range(3):
-        *_, newest = sorted(tmp_path.glob(f"unfinished/batch-{batch}/*"), key=lambda x: int(x.name))
-        assert np.load(newest / "batch.npz")["arr_0"] == int(newest.name)
+        *_, newest = sorted(tmp_path.glob(f"unfinished/batch-{batch}/*"), key=lambda x: int(x.stem))
+        assert np.load(newest)["arr_0"] == int(newest.stem)
 
 
 def test_slurms_variables_are_read_only_when_asked(monkeypatch):

@@ -60,7 +60,7 @@ def crashed(strides, tmp_path):
     with pytest.raises(RuntimeError, match="crashed"):
         sweep(out=tmp_path, checkpoint_seconds=0)
     strides.clear()
-    assert {path.name for path in tmp_path.glob("unfinished/batch-1/*")} == {"40", "60"}
+    assert {path.stem for path in tmp_path.glob("unfinished/batch-1/*")} == {"40", "60"}
     return tmp_path
 
 
@@ -80,24 +80,23 @@ def test_two_devices_take_up_batches_at_different_steps(crashed, unbroken):
 
 
 def cut_off(path):
-    os.truncate(path / "batch.npz", 500)
+    os.truncate(path, 500)
 
 
 def flip_a_bit(path):
     position = np.float32(by_hand(3, 60)).tobytes()
-    stored = (path / "batch.npz").read_bytes()
+    stored = path.read_bytes()
     assert position in stored
-    (path / "batch.npz").write_bytes(stored.replace(position, b"\1" + position[1:]))
+    path.write_bytes(stored.replace(position, b"\1" + position[1:]))
 
 
 def empty(path):
-    for file in path.iterdir():
-        file.unlink()
+    os.truncate(path, 0)
 
 
 @pytest.mark.parametrize("damage", [cut_off, flip_a_bit, empty])
 def test_a_damaged_checkpoint_falls_back_to_the_last(crashed, strides, unbroken, damage, capsys):
-    damage(crashed / "unfinished/batch-1/60")
+    damage(crashed / "unfinished/batch-1/60.npz")
     assert contents(sweep(out=crashed)) == unbroken
     assert strides == [(1, 60), (1, 80), (1, 100)]
     assert "warning: going back" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 import functools
 import json
+import resource
 import types
 
 import chex
@@ -7,6 +8,7 @@ import hypothesis
 import hypothesis.strategies as st
 import jax
 import numpy as np
+import psutil
 import pytest
 
 import jaxmarl_minimax as jm
@@ -108,7 +110,7 @@ def test_other_results_are_never_overwritten(experiment, tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     other_game = jm.Experiment(experiment.env.replace(reward=-experiment.env.reward))
     for changed, seeds, out, message in [
-        (experiment, 6, tmp_path / "taken", "different seeds"),
+        (experiment, [4, 5], tmp_path / "taken", "different seeds"),
         (other_game, 5, tmp_path / "taken", "different env.reward"),
         (experiment, 5, tmp_path, "other files"),
     ]:
@@ -147,7 +149,7 @@ def test_only_the_last_point_and_the_policies_make_a_seed_non_finite():
 
 def test_what_cannot_fit_is_refused_with_its_size(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "free_memory", lambda: 10**9)
-    with pytest.raises(ValueError, match=r"need 2.00 GB of memory.* 1.00 GB; ask for fewer seeds"):
+    with pytest.raises(ValueError, match=r"need 2.04 GB of memory.* 1.00 GB; ask for fewer seeds"):
         sweep(Walk(), 10**7, 100, points=24)
     with pytest.raises(ValueError, match="smaller batch size"):
         sweep(Walk(memory=10**6), 1000, 100, batch_size=1000)
@@ -165,6 +167,18 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "_GROUPS", tmp_path)
     monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
     assert memory.free_memory() < 1000
+
+
+@pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
+def test_ulimit_counts(kind):
+    limits, used = resource.getrlimit(kind), psutil.Process().memory_info()
+    taken = used.vms if kind == resource.RLIMIT_AS else used.data
+    resource.setrlimit(kind, (taken + 10**8, limits[1]))
+    try:
+        free = memory.free_memory()
+    finally:
+        resource.setrlimit(kind, limits)
+    assert free == pytest.approx(10**8, rel=0.2)
 
 
 def test_a_card_that_reports_no_memory_is_not_refused_a_sweep():

@@ -26,6 +26,8 @@ class Walk:
     extra: Any = static(default=None)
 
     updates_per_step = 1
+    may_be_nan = ()
+    team = "walker"
 
     @property
     def axes(self):
@@ -34,10 +36,18 @@ class Walk:
     def prepare(self):
         return None
 
-    def init(self, context, key):
+    def check_start(self, start):
+        if self.extra == "fussy" and start["params/position"].max() > 0:
+            raise ValueError("that walk went too far")
+
+    def init(self, context, key, start=None):
+        start = start or {"params/position": jnp.zeros(self.size), "walk/laps": jnp.int32(0)}
+        if start["params/position"].shape != (self.size,):
+            raise ValueError("that walk had another size")
         return {
             "key": jax.random.key_data(key),
-            "position": jnp.zeros(self.size),
+            "position": start["params/position"],
+            "laps": start["walk/laps"] + 1,
             "steps": jnp.int32(0),
             "begun": jnp.bool(False),
             "memory": jnp.zeros(self.memory),
@@ -57,3 +67,9 @@ class Walk:
 
     def policies(self, run):
         return {"params/position": run["position"]}
+
+    def tables(self, run):
+        return {"walk/laps": run["laps"]}
+
+    def policy(self, policies, player=None):
+        return policies["params/position"]
