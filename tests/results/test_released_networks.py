@@ -1,0 +1,30 @@
+"""Folders that 0.1.0 wrote. The expected figures are what its own policies gave."""
+
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxmarl_minimax as jm
+from jaxmarl_minimax.envs.soccer import State
+
+
+def test_a_pursuit_loads_whole():
+    result = jm.load(Path(__file__).with_name("format-1-pursuit"))
+    assert set(result.metrics) == {"clean", "distance", "return", "spacing_cv", "weight_norm"}
+    policy, seen = result.policy(1), [[2, 0, -2, 0], [0, -2, 0, 2], [0.3, 0.1, 4, 1]]
+    assert policy(seen).tolist() == [5, 3, 7]
+    np.testing.assert_allclose(policy.q_values(seen)[:, 0], [-4.616, -4.616, -2.93542], atol=1e-4)
+    experiment = result.experiment()
+    assert (experiment.env.agents, experiment.learner.discount, experiment.episodes) == (3, 0.85, 4)
+
+
+def test_large_soccer_loads_whole():
+    result = jm.load(Path(__file__).with_name("format-1-large-soccer"))
+    assert set(result.metrics) == {"against_random", "value"}
+    prob = result.policy(0)(State(*jnp.int32([5, 6, 0])))
+    np.testing.assert_allclose(prob, [0.14392, 0, 0, 0.02257, 0.83352], atol=1e-4)
+    assert (result.experiment().env.rows, result.experiment().learner.hidden) == (3, (4,))
+    with pytest.raises(ValueError, match="kept no network for col"):
+        result.policy(0, player="col")

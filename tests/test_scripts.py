@@ -1,0 +1,40 @@
+"""The studies that users copy, at a small size."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import jaxmarl_minimax as jm
+from scripts import double_oracle, own_agent, random_search
+
+
+@pytest.mark.parametrize("script", [double_oracle, own_agent, random_search])
+def test_a_study_uses_only_public_names(script):
+    nodes = list(ast.walk(ast.parse(Path(script.__file__).read_text("utf-8"))))
+    assert not any("jaxmarl" in x.module for x in nodes if isinstance(x, ast.ImportFrom))
+    attributes = (x for x in nodes if isinstance(x, ast.Attribute))
+    assert {x.attr for x in attributes if getattr(x.value, "id", "") == "jm"} <= set(jm.__all__)
+
+
+def test_double_oracle_finds_an_equilibrium_among_fewer_actions():
+    game = jm.make("soccer", rows=2, cols=3)
+    first, *_, last = double_oracle.double_oracle(game, rounds=6, steps=100_000)
+    assert last[0] < 0.01 < 0.5 < first[0]
+    assert last[1] < 0.7
+
+
+def test_an_agent_of_ones_own_beats_the_script():
+    won = own_agent.main(rows=2, cols=4, seeds=1, steps=3000)
+    assert won["random"] < 30 < 80 < won["learned"]
+
+
+def test_a_random_search_ranks_its_settings_and_logs_every_run(tmp_path):
+    game = jm.MarkovGame.from_matrix([[4, 1], [1, 2]])
+    ranked = random_search.search(game, tmp_path, trials=5, seeds=2, steps=200)
+    # With fixed rewards, the error shrinks by a factor of 1 - step_size at each visit.
+    assert ranked["learner.step_size"].iloc[[0, -1]].tolist() == pytest.approx(
+        [ranked["learner.step_size"].max(), ranked["learner.step_size"].min()]
+    )
+    logs = list(tmp_path.glob("logs/*/events.*"))
+    assert [log.read_bytes().count(b"q_error") for log in logs] == [21] * 10
