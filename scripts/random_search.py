@@ -22,7 +22,7 @@ def tensorboard(folder):
     def log(curves):
         for seed in curves.seed.values:
             run = curves.sel(seed=seed)
-            with SummaryWriter(str(folder / f"setting-{run.setting.item()}-seed-{seed}")) as writer:
+            with SummaryWriter(str(folder / f"point-{run.point.item()}-seed-{seed}")) as writer:
                 for name in ("nash_conv", "q_error"):
                     for step, value in run[name].to_series().items():
                         writer.add_scalar(name, value, step)

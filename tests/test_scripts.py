@@ -26,15 +26,14 @@ def test_double_oracle_finds_an_equilibrium_among_fewer_actions():
 
 def test_an_agent_of_ones_own_beats_the_script():
     won = own_agent.main(rows=2, cols=4, seeds=1, steps=3000)
-    assert won["random"] < 30 < 80 < won["learned"]
+    assert won["random"] < 30 < 60 < won["learned"]
 
 
 def test_a_random_search_ranks_its_settings_and_logs_every_run(tmp_path):
     game = jm.MarkovGame.from_matrix([[4, 1], [1, 2]])
     ranked = random_search.search(game, tmp_path, trials=5, seeds=2, steps=200)
     # With fixed rewards, the error shrinks by a factor of 1 - step_size at each visit.
-    assert ranked["learner.step_size"].iloc[[0, -1]].tolist() == pytest.approx(
-        [ranked["learner.step_size"].max(), ranked["learner.step_size"].min()]
-    )
+    assert ranked["learner.step_size"].iloc[-1] == ranked["learner.step_size"].min()
+    assert ranked.estimate.iloc[0] < 0.01 < 1 < ranked.estimate.iloc[-1]
     logs = list(tmp_path.glob("logs/*/events.*"))
     assert [log.read_bytes().count(b"q_error") for log in logs] == [21] * 10

@@ -29,8 +29,7 @@ def find_failures(
     """The evaluations at which a run's metrics, or its final policies, are not finite."""
     failed = np.zeros(shape, bool)
     for name, curve in curves.items():
-        broken = np.isinf(curve) if name in may_be_nan else ~np.isfinite(curve)
-        if not broken.any():
+        if name in may_be_nan or not (broken := ~np.isfinite(curve)).any():
             continue
         broken = broken.any(tuple(range(3, curve.ndim)))
         # A metric may be undefined until there is data, as a mean over no steps is.

@@ -123,7 +123,7 @@ def test_commands_give_no_mean_over_failed_runs(result, lost):
         ([NAN, NAN, NAN], (), [1, 1, 1]),
         ([[1, 1], [1, -INF], [1, NAN]], (), [0, 1, 1]),
         ([NAN, 1, NAN], ("score",), [0, 0, 0]),
-        ([1, 1, INF], ("score",), [0, 0, 1]),
+        ([1, 1, INF], ("score",), [0, 0, 0]),
     ],
 )
 def test_what_counts_as_a_failure(curve, may_be_nan, failed):

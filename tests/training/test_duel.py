@@ -106,7 +106,7 @@ def test_a_sampled_match_agrees_with_the_exact_one():
 def test_a_sweep_gives_both_networks_and_each_plays_only_its_side(tmp_path):
     env = jm.make("large-soccer", rows=2, cols=3, discount=0.9)
     experiment = jm.Experiment(env, jm.MinimaxDQN(**SMALL), episodes=2048)
-    result = jm.sweep(experiment, 1, 300, points=1, out=tmp_path, progress=False)
+    result = jm.sweep(experiment, 1, 1500, points=1, out=tmp_path, progress=False)
     row, col = (jm.load(tmp_path).policy(0, player=side) for side in ("row", "col"))
     states, game = State(*map(jnp.int32, positions(6))), jm.make("soccer", rows=2, cols=3)
     tables = jax.vmap(row)(states), jax.vmap(col)(states)
