@@ -1,5 +1,6 @@
-"""Games by name: from the catalogue, a file, OpenSpiel or JaxMARL."""
+"""Games by name: from the catalogue, a file, OpenSpiel, JaxMARL or the user's own module."""
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core import checks, references
 from jaxmarl_minimax.core.pytree import assign
 from jaxmarl_minimax.envs import standard_games
 from jaxmarl_minimax.envs.markov_game import MarkovGame
@@ -44,12 +45,34 @@ class Recipe:
         return make(self.name, **self.options | changes)
 
 
+class _OwnGame:
+    """Builds `module:name`: a class, a factory or an instance. A `MarkovGame` takes `discount`."""
+
+    def __init__(self, reference: str) -> None:
+        self._reference, self._found = reference, references.resolve(reference)
+        tables = isinstance(self._found, MarkovGame)
+        self._own = {} if tables else references.arguments_of(self._found)
+        options = self._own | {"discount": self._own.get("discount")}
+        by_name = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+        self.__signature__ = inspect.Signature([by_name(k, default=x) for k, x in options.items()])
+
+    def __call__(self, **options: object) -> object:
+        discount = None if "discount" in self._own else options.pop("discount", None)
+        game = references.instantiate(self._reference, self._found, options)
+        if isinstance(game, MarkovGame):  # copied, since `make` gives it a recipe
+            return copy.copy(game) if discount is None else game.replace(discount=discount)
+        if discount is not None:
+            raise ValueError(f"{self._reference} has no option discount")
+        return game
+
+
 def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
     """Build a game, or another environment.
 
     Args:
         source: A name from the catalogue; a `.csv`, `.tsv`, `.txt`, `.nfg` or `.npz` file;
             `"openspiel:NAME(parameters)"`; a `pyspiel.Game`; or `"jaxmarl:NAME"`.
+            `"module:name"` imports a class, a factory function or an instance of your own.
         **options: The game's own, such as `discount`. A `MarkovGame` also takes `horizon`, for
             `MarkovGame.with_horizon`.
 
@@ -62,6 +85,8 @@ def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
     own = _options(build)
     game = build(**{key: value for key, value in options.items() if key in own})
     if "horizon" not in own and options.get("horizon") is not None:
+        if not isinstance(game, MarkovGame):
+            raise ValueError(f"{source} has no option horizon, and no tables to give one to")
         checks.check_count("horizon", options["horizon"])
         game = game.with_horizon(options["horizon"])
     if name and isinstance(game, MarkovGame):
@@ -71,9 +96,15 @@ def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
 
 def check_options(source: Any, options: Iterable[str]) -> None:
     _, build = _find(source)
-    known = _options(build) | ({} if build is LargeSoccer else {"horizon": None})
+    known = _options(build) | ({} if isinstance(build, type) else {"horizon": None})
     for option in options:
         checks.check_choice(f"{source} option", option, known)
+
+
+def is_own_code(source: object) -> bool:
+    """Whether it is `module:name`, and not another library's game."""
+    prefixes = openspiel.PREFIX, from_jaxmarl.PREFIX
+    return references.is_reference(source) and not source.startswith(prefixes)
 
 
 def options_of(source: Any) -> dict[str, Any]:
@@ -101,6 +132,8 @@ def _find(source: Any) -> tuple[str | None, Callable[..., Any]]:
     if name.startswith(from_jaxmarl.PREFIX):
         source = name.removeprefix(from_jaxmarl.PREFIX)
         return name, functools.partial(from_jaxmarl.JaxMARLSwarm, source)
+    if is_own_code(name):
+        return name, _OwnGame(name)
     if path.suffix or name != path.name:
         checks.check_choice("file type", path.suffix.lower(), READERS)
         return str(path.absolute()), functools.partial(READERS[path.suffix.lower()], path)

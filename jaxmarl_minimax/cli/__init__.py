@@ -15,6 +15,7 @@ from jaxmarl_minimax.cli.output import plain
 from jaxmarl_minimax.cli.plot import plot
 from jaxmarl_minimax.cli.solve import solve
 from jaxmarl_minimax.cli.train import train
+from jaxmarl_minimax.core.references import raised_in_named_code
 from jaxmarl_minimax.interop.extras import MissingExtraError
 
 # Importing and tracing make many objects and little garbage, and the default of 700 slows both.
@@ -33,7 +34,7 @@ app.command("list")(catalogue)
 
 
 def main() -> None:
-    """Run a command. What the user can put right is reported in one line, with no traceback."""
+    """Run a command. A mistake gets one line, and an error in the user's code its traceback."""
     use_compilation_cache()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be outside the terminal's alphabet
@@ -41,6 +42,8 @@ def main() -> None:
     try:
         app(prog_name="jaxmarl-minimax")
     except (ValueError, OSError, MissingExtraError) as error:
+        if raised_in_named_code(error):
+            raise
         print(plain(f"error: {error}"), file=sys.stderr)
         sys.exit(2)
     finally:

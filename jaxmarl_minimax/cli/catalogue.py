@@ -1,10 +1,8 @@
 """`jaxmarl-minimax list`."""
 
-import inspect
-from typing import Any
-
 from jaxmarl_minimax.cli import options
 from jaxmarl_minimax.cli.output import print_json, print_table
+from jaxmarl_minimax.core.references import arguments_of
 
 
 def catalogue(json: options.Json = False) -> None:
@@ -18,8 +16,8 @@ def catalogue(json: options.Json = False) -> None:
         for name, x in PRESETS.items()
     }
     sections = {
-        "games": {name: _defaults(build) for name, build in GAMES.items()},
-        "learners": {name: _defaults(build) for name, build in LEARNERS.items()},
+        "games": {name: arguments_of(build) for name, build in GAMES.items()},
+        "learners": {name: arguments_of(build) for name, build in LEARNERS.items()},
         "presets": presets,
     }
     if json:
@@ -37,9 +35,5 @@ def catalogue(json: options.Json = False) -> None:
         )
 
 
-def _given(**settings: Any) -> dict[str, Any]:
+def _given(**settings: object) -> dict[str, object]:
     return {name: value for name, value in settings.items() if value is not None}
-
-
-def _defaults(build: Any) -> dict[str, Any]:
-    return {name: x.default for name, x in inspect.signature(build).parameters.items()}

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-import jaxmarl_minimax as jm
 from jaxmarl_minimax.cli import options, report
 from jaxmarl_minimax.cli.output import print_json, print_table
 
@@ -19,34 +18,39 @@ def evaluate(
     trajectories: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Save the pursuit's episodes.")
     ] = None,
+    code: options.Code = None,
+    show: options.Show = None,
     json: options.Json = False,
 ) -> None:
     """Score a stored sweep's policies afresh, also in a changed environment."""
     import numpy as np
 
+    from jaxmarl_minimax.cli.stored import opened
     from jaxmarl_minimax.core.files import atomic_write
     from jaxmarl_minimax.results import rescoring
 
-    changes, result = options.parse_game_options("evaluate", settings), jm.load(folder)
-    if trajectories:
-        _check_replaceable(trajectories := trajectories.expanduser())
-        frames = rescoring.record(result, changes, episodes, seed)
-        trajectories.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(trajectories) as draft, draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, **frames)
-    scores = rescoring.rescore(result, changes, episodes, seed)
-    yardsticks = rescoring.score_baselines(result, changes, episodes, seed)
-    sampled = "win" in scores and not ("exact" in scores and scores["exact"].all())
+    with opened(folder, code, options.parse_game_options("evaluate", settings)) as runs:
+        if trajectories:
+            _check_replaceable(trajectories := trajectories.expanduser())
+            frames = rescoring.record(runs, episodes, seed)
+            trajectories.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_write(trajectories) as draft, draft.open("wb") as file:
+                np.savez(file, allow_pickle=False, **frames)
+        figures = rescoring.rescore(runs, episodes, seed)
+        scores = report.Report(
+            runs.result, figures, rescoring.score_baselines(runs, episodes, seed)
+        )
+    names, exact = options.chosen_metrics(show, scores.names), figures.attrs.get("exact")
     if json:
-        by_seed = {name: scores[name].values.tolist() for name in report.headlines(scores)}
-        method = {"win_and_loss": "sampled" if sampled else "exact"} if "win" in scores else {}
-        answer = report.scores_as_json(scores, result.finite, yardsticks)
-        print_json(answer | method | {"by_seed": by_seed})
+        by_seed = {name: figures[name].values.tolist() for name in names}
+        method = {} if exact is None else {"win_and_loss": "exact" if exact else "sampled"}
+        print_json({**scores.as_json(names), **method, "by_seed": by_seed})
         return
     played = {"played with": " ".join(settings)} if settings else {}
-    played |= {"win and loss": f"sampled, {episodes:,} episodes a seed"} if sampled else {}
+    played |= {"win and loss": f"sampled, {episodes:,} episodes a seed"} if exact is False else {}
     saved = {"trajectories": str(trajectories)} if trajectories else {}
-    print_table(report.scores_as_table(scores, result.finite, yardsticks) | played | saved)
+    scores.print(names)
+    print_table(scores.notes | played | saved)
 
 
 def _check_replaceable(path: Path) -> None:

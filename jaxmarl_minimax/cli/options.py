@@ -3,12 +3,20 @@
 import contextlib
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
 import typer
 
+from jaxmarl_minimax.core.references import is_reference
+
+Value = TypeVar("Value")
+
 Game = Annotated[
-    str, typer.Argument(help="A name from `list`, a file, or openspiel:NAME(parameters).")
+    str,
+    typer.Argument(
+        help="A name from `list`, a file, openspiel:NAME(parameters), jaxmarl:NAME, or your own"
+        " MODULE:NAME."
+    ),
 ]
 Folder = Annotated[Path, typer.Argument(help="What `train --out` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
@@ -17,11 +25,25 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change a setting, such as env.rows=6."),
 ]
+Show = Annotated[
+    list[str] | None,
+    typer.Option(metavar="METRIC,...", help="Show only these metrics.  [default: all]"),
+]
+Code = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--env",
+        "--learner",
+        "--opponent",
+        metavar="MODULE:NAME",
+        help="Your own code that the sweep ran with, which a folder does not hold.",
+    ),
+]
 
 
-def parse_grid(assignments: list[str] | None) -> dict[str, list[Any]]:
+def parse_grid(assignments: list[str] | None) -> dict[str, list[object]]:
     """Each path's one or more values."""
-    grid: dict[str, list[Any]] = {}
+    grid: dict[str, list[object]] = {}
     for assignment in assignments or []:
         path, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
@@ -34,7 +56,7 @@ def parse_grid(assignments: list[str] | None) -> dict[str, list[Any]]:
     return grid
 
 
-def parse_game_options(command: str, assignments: list[str] | None) -> dict[str, Any]:
+def parse_game_options(command: str, assignments: list[str] | None) -> dict[str, object]:
     """For a command that takes only `env.` settings, with one value each."""
     grid = parse_grid(assignments)
     for path, values in grid.items():
@@ -51,25 +73,35 @@ def with_game_settings(assignments: list[str] | None, **given: float | None) -> 
     return [*(assignments or []), *(f"env.{k}={x}" for k, x in given.items() if x is not None)]
 
 
-def take_game_options(settings: dict[str, Any]) -> dict[str, Any]:
+def take_game_options(settings: dict[str, Value]) -> dict[str, Value]:
     """Remove the `env.` settings, and return them as options for `make`."""
     paths = [path for path in settings if path.startswith("env.")]
     return {path.removeprefix("env."): settings.pop(path) for path in paths}
 
 
-def format_setting(value: Any) -> str:
+def chosen_metrics(show: list[str] | None, names: list[str]) -> list[str]:
+    """Those of `names` that `--show` asks for, in its order."""
+    from jaxmarl_minimax.core import checks
+
+    chosen = [name for x in show or [] for name in ([x] if x in names else x.split(","))]
+    for name in chosen:
+        checks.check_choice("metric", name, names)
+    return list(dict.fromkeys(chosen)) or names
+
+
+def format_setting(value: object) -> str:
     """A setting as `--set` would take it."""
     from jaxmarl_minimax.results import settings
 
     return settings.format_setting(value)
 
 
-def _parse_values(path: str, text: str) -> list[Any]:
+def _parse_values(path: str, text: str) -> list[object]:
     """Commas inside brackets do not split."""
     return [_parse_value(path, item.strip()) for item in re.split(r",(?![^(]*\))", text)]
 
 
-def _parse_value(path: str, text: str) -> Any:
+def _parse_value(path: str, text: str) -> object:
     """A number, a word, a tuple such as `(64, 64)`, or a schedule such as `linear(1, 0.1)`."""
     from jaxmarl_minimax.core import checks
     from jaxmarl_minimax.core.schedules import SCHEDULES
@@ -88,7 +120,12 @@ def _parse_value(path: str, text: str) -> Any:
         return int(text) if abs(int(text)) <= checks.LARGEST_COUNT else float(text)
     with contextlib.suppress(ValueError):
         return float(text)
-    if not re.fullmatch(r"[^\W\d][\w-]*", text):
+    if not (_is_word(text) or is_reference(text)):
         expected = "numbers, words, tuples such as (64,64), or schedules such as linear(1,0.1)"
         raise ValueError(f"{path} takes {expected}, not {text!r}")
     return {"true": True, "false": False, "auto": None}.get(text.lower(), text)
+
+
+def _is_word(text: str) -> bool:
+    """`3m` is a word, where `1e` and `1-2` are mistyped numbers."""
+    return bool(re.fullmatch(r"\w[\w-]*", text)) and not re.fullmatch(r"\d[\d_eE-]*", text)

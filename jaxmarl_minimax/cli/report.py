@@ -1,75 +1,112 @@
-"""What `train` and `evaluate` say of a sweep's scores, which run over `(*grid, seed)`."""
+"""What `train` and `evaluate` say of a sweep's scores, whatever those are called."""
 
 import dataclasses
-import itertools
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.cli.options import format_setting
+from jaxmarl_minimax.cli.output import print_columns
 
 if TYPE_CHECKING:
-    from xarray import DataArray, Dataset
+    from xarray import Dataset
 
-    from jaxmarl_minimax.results.result import Timings
+    from jaxmarl_minimax.results.labels import Label
+    from jaxmarl_minimax.results.result import Result, Timings
 
-# The first of these groups that the scores have in full is reported.
-_HEADLINES = [
-    ("exploitability", "value_error"),
-    ("exploitability", "win", "loss"),
-    ("clean", "distance", "spacing_cv"),
-    ("value", "win", "loss"),
-    ("against_random", "value"),
-    ("return",),
-]
+# The JSON's own keys. A metric with one of these names appears only under `metrics`.
+_RESERVED = {
+    *("metrics", "seeds", "steps", "grid", "settings", "non_finite_seeds", "yardsticks"),
+    *("by_seed", "win_and_loss", "updates", "updates_per_second", "agent_steps_per_second"),
+    *("compile_seconds", "train_seconds", "evaluate_seconds"),
+}
+_DIGITS, _TERMINAL = 4, (120, 24)
 
-
-def headlines(scores: "Dataset") -> tuple[str, ...]:
-    return next((names for names in _HEADLINES if set(names) <= set(scores)), ())
+Column = list[str]  # a heading, and then the cells
 
 
-def scores_as_json(
-    scores: "Dataset", finite: "DataArray", yardsticks: "Dataset | None"
-) -> dict[str, Any]:
-    """Means over all runs, and under `grid` those of each grid point."""
-    scores = scores.where(finite)  # a failed run's policy may still get a finite score
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """`scores` run over the `result`'s `(*grid, seed)`, and each baseline's over some of those."""
 
-    def at(point: dict[str, Any]) -> dict[str, Any]:
-        report = _means(scores.sel(point)) | {"non_finite_seeds": int((~finite.sel(point)).sum())}
-        if yardsticks is not None:
-            here = yardsticks.sel({k: x for k, x in point.items() if k in yardsticks.dims})
-            report["yardsticks"] = {x: _means(here.sel(policy=x)) for x in here.policy.values}
-        return report
+    result: "Result"
+    scores: "Dataset"
+    baselines: Mapping[str, "Dataset"]
 
-    points = [{"settings": point, **at(point)} for point in _points(finite) if point]
-    return {"seeds": finite.sizes["seed"], **at({})} | ({"grid": points} if points else {})
+    @property
+    def names(self) -> list[str]:
+        """Of the scalar scores."""
+        return [str(name) for name, x in self.scores.items() if x.ndim == self.result.finite.ndim]
+
+    def as_json(self, names: Sequence[str]) -> dict[str, object]:
+        """Means over all runs, and under `grid` those of each grid point."""
+        scores, finite, labels = self._usable(names), self.result.finite, self.result.labels
+
+        def at(index: Mapping[str, int]) -> dict[str, object]:
+            means = _means(scores.isel(index), names)
+            report = {name: x for name, x in means.items() if name not in _RESERVED}
+            baselines = {
+                policy: _means(x.isel(index, missing_dims="ignore"), names)
+                for policy, x in self.baselines.items()
+            }
+            lost = {"non_finite_seeds": int((~finite.isel(index)).sum())}
+            return report | lost | {"metrics": means} | _if_any(yardsticks=baselines)
+
+        grid = [
+            {"settings": labels.at(n), **at(dict(zip(labels.axes, labels.index(n), strict=True)))}
+            for n in range(labels.size if labels.axes else 0)
+        ]
+        return {"seeds": finite.sizes["seed"], **at({}), **_if_any(grid=grid)}
+
+    def print(self, names: Sequence[str]) -> None:
+        """A row for each score; or with a grid a row for each point, in tables that fit."""
+        labels, columns = self._labels(), self._columns(names)
+        if not self.result.grid:
+            print_columns([labels, *columns])
+            print()
+            return
+        for table in _fitting(labels, columns):
+            print_columns(list(zip(*table, strict=True)))
+            print()
+
+    @property
+    def notes(self) -> dict[str, str]:
+        several = self.result.finite.sizes["seed"] > 1
+        return {"in brackets": "95% bootstrap intervals of the mean over seeds"} if several else {}
+
+    def _usable(self, names: Sequence[str]) -> "Dataset":
+        """A failed run's policy may still get a finite score."""
+        return self.scores[list(names)].astype(float).where(self.result.finite.variable)
+
+    def _labels(self) -> Column:
+        labels = self.result.labels
+        points = [labels.at(number) for number in range(labels.size)]
+        column = [", ".join(labels.paths), *(_label(point) or "learner" for point in points)]
+        for policy, scores in self.baselines.items():
+            column += [f"{policy} {_label(point)}".rstrip() for point in _points(scores)]
+        return column
+
+    def _columns(self, names: Sequence[str]) -> list[Column]:
+        scores, columns = self._usable(names), []
+        for name in names:
+            column = [name, *format_intervals(jm.summarize(scores[name]), _DIGITS)]
+            for baseline in self.baselines.values():
+                lacking = [""] * math.prod(baseline.sizes.values())
+                column += (
+                    [_format(x, _DIGITS) for x in baseline[name].values.flat]
+                    if name in baseline
+                    else lacking
+                )
+            columns.append(column)
+        if (lost := (~self.result.finite).sum("seed").values).any():
+            column = ["non-finite seeds", *(f"{count:,}" for count in lost.flat)]
+            columns.append(column + [""] * (len(self._labels()) - len(column)))
+        return columns
 
 
-def scores_as_table(
-    scores: "Dataset", finite: "DataArray", yardsticks: "Dataset | None"
-) -> dict[str, str]:
-    """A column for each headline score, and a row for each grid point and yardstick."""
-    names, lost = headlines(scores), (~finite).sum("seed").values
-    scores = scores.where(finite)  # a failed run's policy may still get a finite score
-    columns = {name: spell_intervals(jm.summarize(scores[name]), digits=4) for name in names}
-    if lost.any():
-        columns["non-finite seeds"] = [f"{count:,}" for count in lost.flat]
-    labels = [_label(point) or "learner" for point in _points(finite)]
-    rows = [(", ".join(map(str, finite.dims[:-1])), *columns)]
-    rows += zip(labels, *columns.values(), strict=True)
-    if yardsticks is not None:
-        for point, policy in itertools.product(_points(yardsticks[names[0]]), yardsticks.policy):
-            means = _means(yardsticks.sel(point).sel(policy=policy))
-            label = f"{policy.item()} {_label(point)}".rstrip()
-            rows.append((label, *(_spell_figure(means[name], 4) for name in names)))
-    table = {label: "".join(f"{cell:26} " for cell in cells).rstrip() for label, *cells in rows}
-    if finite.sizes["seed"] > 1:
-        table["in brackets"] = "95% bootstrap intervals of the mean over seeds"
-    return table
-
-
-def timings_as_json(timings: "Timings") -> dict[str, Any]:
+def timings_as_json(timings: "Timings") -> dict[str, float]:
     return {"updates_per_second": timings.updates_per_second, **dataclasses.asdict(timings)}
 
 
@@ -81,31 +118,49 @@ def timings_as_table(timings: "Timings") -> dict[str, str]:
     }
 
 
-def spell_intervals(summary: Any, digits: int) -> list[str]:
+def format_intervals(summary: "Dataset", digits: int) -> list[str]:
     """Each estimate from `summarize`, with its interval, or with how many seeds spoil it."""
     figures = (summary[name].values.flat for name in ("estimate", "low", "high", "non_finite"))
     return [
-        _spell_figure(x, digits)
-        + ("" if math.isnan(low) else f" ({low:z.{digits}f} to {high:z.{digits}f})")
+        _format(x, digits)
+        + ("" if math.isnan(low) else f" ({_format(low, digits)} to {_format(high, digits)})")
         + (f" ({lost:,} not finite)" if lost else "")
         for x, low, high, lost in zip(*figures, strict=True)
     ]
 
 
-def _spell_figure(figure: float, digits: int) -> str:
-    return f"{figure:z.{digits}f}" if math.isfinite(figure) else "none"
+def _format(figure: float, digits: int) -> str:
+    """A metric may have any scale, so one that these digits would hide gets an exponent."""
+    if not math.isfinite(figure):
+        return "none"
+    fixed = figure == 0 or 10**-digits <= abs(figure) < 1e7
+    return f"{figure:z.{digits}f}" if fixed else f"{figure:.2e}"
 
 
-def _points(scores: "DataArray") -> Iterator[dict[str, Any]]:
-    """The labels of each point along all axes but the last. With no others, there is one point."""
+def _fitting(labels: Column, columns: Sequence[Column]) -> Iterator[list[Column]]:
+    """The columns as tables no wider than the terminal, each of which starts with `labels`."""
+    room, table = shutil.get_terminal_size(_TERMINAL).columns, [labels]
+    for column in columns:
+        if table[1:] and sum(max(map(len, x)) + 2 for x in [*table, column]) - 2 > room:
+            yield table
+            table = [labels]
+        table.append(column)
+    yield table
+
+
+def _points(scores: "Dataset") -> Iterator[dict[str, "Label"]]:
     from jaxmarl_minimax.results.settings import grid_points
 
-    return grid_points({str(path): scores[path].values.tolist() for path in scores.dims[:-1]})
+    return grid_points({str(path): scores[path].values.tolist() for path in scores.dims})
 
 
-def _label(point: dict[str, Any]) -> str:
+def _label(point: Mapping[str, "Label"]) -> str:
     return ", ".join(map(format_setting, point.values()))
 
 
-def _means(scores: "Dataset") -> dict[str, Any]:
-    return {name: float(scores[name].values.mean(dtype=float)) for name in headlines(scores)}
+def _means(scores: "Dataset", names: Sequence[str]) -> dict[str, float]:
+    return {name: float(scores[name].values.mean()) for name in names if name in scores}
+
+
+def _if_any(**parts: object) -> dict[str, object]:
+    return {key: part for key, part in parts.items() if part}

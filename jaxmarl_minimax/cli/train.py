@@ -1,25 +1,32 @@
 """`jaxmarl-minimax train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.cli import options, report
-from jaxmarl_minimax.cli.output import plain, print_json, print_table
+from jaxmarl_minimax.cli.output import plain, print_json, print_table, warn
 
 if TYPE_CHECKING:
     from jaxmarl_minimax.results.result import Result
-    from jaxmarl_minimax.training.experiment import Experiment
 
 
 def train(
     game: options.Game,
     learner: Annotated[
-        str | None, typer.Option(help="A name from `list`.  [default: one that suits the game]")
+        str | None,
+        typer.Option(
+            help="A name from `list`, or MODULE:NAME.  [default: one that suits the game]"
+        ),
     ] = None,
-    opponent: Annotated[str, typer.Option(help="self, random, or a learner.")] = "self",
+    opponent: Annotated[
+        str, typer.Option(help="self, random, a learner, or a policy as MODULE:NAME.")
+    ] = "self",
+    player: Annotated[
+        str | None, typer.Option(help="The learner's team, such as col.  [default: the first]")
+    ] = None,
     preset: Annotated[str, typer.Option(help="A name from `list`.")] = "default",
     seeds: Annotated[
         int | None, typer.Option(help="How many runs.  [default: 32; 4 for a network]")
@@ -29,6 +36,14 @@ def train(
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="PATH=V1,V2", help="Change a setting, or sweep its values."),
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]MODULE:FUNCTION", help="Record a metric of your own."),
+    ] = None,
+    show: options.Show = None,
+    init: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Start from what that sweep learnt.")
     ] = None,
     batch_size: Annotated[
         int | None, typer.Option(help="The most runs that a core or GPU takes at once.")
@@ -48,31 +63,28 @@ def train(
     """Train a learner on many seeds, and score each."""
     import jax
 
+    from jaxmarl_minimax.cli.experiments import Request, parse_metrics
     from jaxmarl_minimax.results.rescoring import score_baselines
+    from jaxmarl_minimax.results.runs import Runs
     from jaxmarl_minimax.training.presets import has_network, steps_for
 
     values = options.parse_grid(options.with_game_settings(settings, horizon=horizon))
     if slurm or (coordinator, processes, rank) != (None, None, None):
         jm.connect(coordinator, processes, rank, slurm=slurm)
-    firsts = {"learner": learner, "opponent": opponent} | {k: v[0] for k, v in values.items()}
-    experiment = _experiment(game, preset, firsts)
-    grid: dict[str, Any] = {path: axis for path, axis in values.items() if len(axis) > 1}
-    variants = [experiment]
-    for player in {"learner", "opponent"} & set(grid):
-        # A name stands for that learner with the preset's settings, and those given here.
-        each = {name: _experiment(game, preset, firsts | {player: name}) for name in grid[player]}
-        grid[player] = {name: getattr(variant, player) for name, variant in each.items()}
-        variants += each.values()
+    values = {"learner": [learner], "opponent": [opponent], "player": [player], **values}
+    values |= {"metrics": [parse_metrics(metric)]} if metric else {}
+    request = Request(game, preset, values)
     if steps is None:
-        steps, *others = {steps_for(preset, variant) for variant in variants}
+        steps, *others = {steps_for(preset, variant) for variant in request.variants}
         if others:
             raise ValueError("a step of a network is not a step of a table, so give --steps")
-    seeds = (4 if any(map(has_network, variants)) else 32) if seeds is None else seeds
+    seeds = (4 if any(map(has_network, request.variants)) else 32) if seeds is None else seeds
     result = jm.sweep(
-        experiment,
+        experiment := request.experiment,
         seeds,
         steps,
-        grid=grid,
+        grid=request.grid,
+        init=None if init is None else jm.load(init),
         batch_size=batch_size,
         out=out,
         checkpoint_seconds=checkpoint_seconds,
@@ -80,20 +92,26 @@ def train(
 
     if jax.process_index() > 0:
         return
-    scores = result.final, result.finite, score_baselines(result, {}, experiment.episodes, seed=0)
-    speed = _agent_steps(result)
+    baselines = score_baselines(Runs(result), experiment.episodes, seed=0)
+    scores, speed = report.Report(result, result.final, baselines), _agent_steps(result)
+    try:
+        names = options.chosen_metrics(show, scores.names)
+    except ValueError as error:  # too late to refuse: the training would be lost
+        warn(str(error))
+        names = scores.names
     if json:
         timings = report.timings_as_json(result.timings)
         timings |= {"agent_steps_per_second": speed} if speed else {}
-        print_json(report.scores_as_json(*scores) | {"steps": steps} | timings)
+        print_json({**scores.as_json(names), "steps": steps, **timings})
         return
-    row, col = ("each " + x if x in grid else firsts[x] for x in ("learner", "opponent"))
-    players = (row or options.format_setting(experiment.learner).partition("(")[0]) + (
-        "" if speed else f" against {col}"
-    )
-    print(plain(f"{players} on {game}, {seeds:,} seed{'s' * (seeds > 1)} of {steps:,} steps"))
+    own, other = ("each " + x if values[x][1:] else values[x][0] for x in ("learner", "opponent"))
+    who = f"{own or type(experiment.learner).__name__}" + (f" as {player}" if player else "")
+    who += f" against {other}" if len(experiment.players) > 1 else ""
+    seeds = result.finite.sizes["seed"]
+    print(plain(f"{who} on {game}, {seeds:,} seed{'s' * (seeds > 1)} of {steps:,} steps"))
+    scores.print(names)
     print_table(
-        report.scores_as_table(*scores)
+        scores.notes
         | ({"agent-steps a second": f"{speed:,.0f}"} if speed else {})
         | report.timings_as_table(result.timings)
         | ({} if out is None else {"results": str(out)})
@@ -101,21 +119,9 @@ def train(
 
 
 def _agent_steps(result: "Result") -> float | None:
-    """A swarm's speed, in the unit that other libraries report."""
+    """The speed of teams, in the unit that other libraries report."""
     jobs = [experiment.job for experiment in result.jobs]
     if any(job.agent_steps is None for job in jobs):
         return None
     per_update = sum(x.agent_steps for x in jobs) / sum(x.updates_per_step for x in jobs)
     return per_update * result.timings.updates_per_second
-
-
-def _experiment(game: str, preset: str, settings: dict[str, Any]) -> "Experiment":
-    """`settings` names the learner and the opponent too."""
-    from jaxmarl_minimax.catalogue import check_options
-    from jaxmarl_minimax.results.settings import change_all
-
-    settings = dict(settings)
-    players = {player: settings.pop(player) for player in ("learner", "opponent")}
-    game_options = options.take_game_options(settings)
-    check_options(game, game_options)  # before they can clash with `preset`'s own arguments
-    return change_all(jm.preset(preset, game, **players, **game_options), settings)

@@ -48,7 +48,7 @@ def rebuild(
     """
     builder, whole = _Builder(description, point, given, to_train, spare), part or ROOT
     checks.check_choice("setting", whole, builder.stored)
-    rebuilt = given[whole] if whole in given else builder.value(builder.stored[whole], part)
+    rebuilt = builder.given(whole) if whole in given else builder.value(builder.stored[whole], part)
     found, stored = describe(rebuilt, part), builder.stored
     for path in given:
         checks.check_choice("setting", path, description.at(point) | found)
@@ -59,8 +59,14 @@ def rebuild(
     return rebuilt
 
 
-class _NotHeld(ValueError):
-    """A setting was code."""
+class NotHeld(ValueError):
+    """The setting at `path` was code, called `name`."""
+
+    def __init__(self, path: str, name: str) -> None:
+        super().__init__(
+            f"{path} was {name}, which the results do not hold; pass it as given={{{path!r}: ...}}"
+        )
+        self.path, self.name = path, name
 
 
 class _Builder:
@@ -88,15 +94,21 @@ class _Builder:
             case {"sha256": name, "dtype": _} if name in self._arrays:
                 return self._arrays[name]
             case dict():
-                raise _NotHeld(
-                    f"{path or ROOT} was {entry.get('code', entry.get('class', 'an array'))},"
-                    f" which the results do not hold; pass it as given={{{path or ROOT!r}: ...}}"
-                )
+                raise NotHeld(path or ROOT, entry.get("code", entry.get("class", "an array")))
         return tuple(self.value(x, path) for x in entry) if isinstance(entry, list) else entry
+
+    def given(self, path: str) -> object:
+        """A dataclass that is given in place of an instance takes the stored fields."""
+        value = self._given[path]
+        if isinstance(value, type) and dataclasses.is_dataclass(value):
+            stored = [join(path, field.name) in self.stored for field in fields_of(value)]
+            if any(stored) or not stored:
+                return self._record(value, path)
+        return value
 
     def _field(self, path: str, default: object = None) -> object:
         if path in self._given:
-            return self._given[path]
+            return self.given(path)
         expected = describe(default, path)
         if not differences(expected, {key: self.stored.get(key, "absent") for key in expected}):
             return default  # which may be code, such as an activation, that could not be stored
@@ -116,7 +128,7 @@ class _Builder:
             else:
                 try:
                     arguments[name] = self._field(own, _default(fields[name]))
-                except _NotHeld:
+                except NotHeld:
                     if own not in self._spare:
                         raise
                     self._forget(own)

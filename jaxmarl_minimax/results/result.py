@@ -157,7 +157,8 @@ class Result:
         Args:
             point: A label for each swept path. In a list of settings, also its index.
             part: The path of the one part to rebuild, such as `"env"`.
-            given: By path, the fields that were your own functions, modules or classes.
+            given: By path, the fields that were your own functions, modules or classes. For an
+                instance of a dataclass the class will do, and it takes the stored fields.
         """
         number = self.labels.find(point)
         if self.jobs and not given:

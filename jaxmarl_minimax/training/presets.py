@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from typing import cast
+from collections.abc import Mapping
 
 from jaxtyping import PyTree
 
@@ -12,10 +12,11 @@ from jaxmarl_minimax.core.agent import Agent
 from jaxmarl_minimax.core.schedules import Geometric, Linear, Ramp
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.pursuit.task import Pursuit
-from jaxmarl_minimax.envs.teams import Environment
+from jaxmarl_minimax.envs.teams import Environment, as_teams
 from jaxmarl_minimax.learners.catalogue import LEARNERS, default_learner
 from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
 from jaxmarl_minimax.learners.tabular.base import TabularLearner
+from jaxmarl_minimax.learners.tabular.player import Learner
 from jaxmarl_minimax.training.experiment import Experiment
 from jaxmarl_minimax.training.players import Opponent
 
@@ -30,6 +31,22 @@ class Preset:
     options: dict[str, object] = dataclasses.field(default_factory=dict)
     restart: float | None = None
     steps: int | None = None
+
+    @staticmethod
+    def named(name: str) -> "Preset":
+        checks.check_choice("preset", name, PRESETS)
+        return PRESETS[name]
+
+    def make(self, game: str | os.PathLike[str], options: Mapping[str, object]) -> Environment:
+        own = self.options if self.options.keys() <= options_of(game).keys() else {}
+        return make(game, **{**own, **options})
+
+    def settings_for(self, kind: object) -> dict[str, object]:
+        in_family = isinstance(kind, type) and issubclass(kind, self.family)
+        return self.learner_settings if in_family else {}
+
+    def player(self, kind: type) -> PyTree:
+        return kind(**self.settings_for(kind))
 
 
 PRESETS = {
@@ -86,8 +103,9 @@ def preset(
     name: str,
     game: str | os.PathLike[str] | Environment,
     *,
-    learner: str | None = None,
+    learner: str | Learner | Agent | None = None,
     opponent: Opponent = "self",
+    player: str | None = None,
     **options: object,
 ) -> Experiment:
     """An experiment with named settings.
@@ -96,30 +114,30 @@ def preset(
         name: `"default"`; `"classic"` or `"littman"`, for tabular learners; or `"naive"` or
             `"any-size"`, for the pursuit.
         game: A name or a file, as for `make`, or an environment, which is used as it is.
-        learner: A learner's name, such as `"q-learning"`. By default, `Experiment`'s choice.
+        learner: A learner's name, such as `"q-learning"`, or a learner, which is used as it is. By
+            default, `Experiment`'s choice.
         opponent: As for `Experiment`, or a learner's name. It takes the preset's settings too.
+        player: As for `Experiment`.
         **options: For `make`. They override the preset's own.
     """
-    checks.check_choice("preset", name, PRESETS)
-    chosen = PRESETS[name]
-    if learner is not None:
+    chosen = Preset.named(name)
+    if isinstance(learner, str):
         checks.check_choice("learner", learner, LEARNERS)
-    if isinstance(opponent, str):
-        checks.check_choice("opponent", opponent, ["self", "random", *LEARNERS])
-        opponent = _player(LEARNERS[opponent], chosen) if opponent in LEARNERS else opponent
+        learner = chosen.player(LEARNERS[learner])
     if isinstance(game, str | os.PathLike):
-        own = chosen.options if chosen.options.keys() <= options_of(game).keys() else {}
-        game = make(game, **own | options)
+        game = chosen.make(game, options)
     elif options:
         raise ValueError(f"{', '.join(options)} can only be set for a game given by name or file")
 
-    env = cast(Environment, game)
-    kind = LEARNERS[learner] if learner else type(default_learner(env))
+    if isinstance(opponent, str):
+        checks.check_choice("opponent", opponent, ["self", "random", *LEARNERS, *_baselines(game)])
+        opponent = chosen.player(LEARNERS[opponent]) if opponent in LEARNERS else opponent
+    own = chosen.player(type(default_learner(game))) if learner is None else learner
     if not isinstance(game, chosen.env):
         raise ValueError(f"the {name} preset is for a {chosen.env.__name__}, which this is not")
-    if not issubclass(kind, chosen.family):
-        raise ValueError(f"the {name} preset has no settings for {kind.__name__}")
-    return Experiment(env, _player(kind, chosen), opponent, chosen.restart)
+    if not issubclass(type(own), chosen.family):
+        raise ValueError(f"the {name} preset has no settings for {type(own).__name__}")
+    return Experiment(game, own, opponent, chosen.restart, player=player)
 
 
 def steps_for(name: str, experiment: Experiment) -> int:
@@ -131,5 +149,8 @@ def has_network(experiment: Experiment) -> bool:
     return any(isinstance(player, Agent) for player in experiment.players.values())
 
 
-def _player(kind: type, chosen: Preset) -> PyTree:
-    return kind(**chosen.learner_settings) if issubclass(kind, chosen.family) else kind()
+def _baselines(env: Environment) -> list[str]:
+    if isinstance(env, MarkovGame):
+        return []
+    teams = as_teams(env)
+    return list(dict.fromkeys(name for team in teams.names for name in teams.baselines(team)))
