@@ -114,7 +114,7 @@ class Result:
         group, index = self.group_of(number), self.labels.index(number)
         shapes = group["policies"] | (group.get("tables", {}) if tables and self.tables else {})
         kept = self.policies | self.tables
-        return {name: kept[name][index][..., *map(slice, shape)] for name, shape in shapes.items()}
+        return {name: _unpadded(kept[name][index], shape) for name, shape in shapes.items()}
 
     def group_of(self, number: int) -> GroupShapes:
         return self._groups[number]
@@ -177,6 +177,10 @@ class Result:
     @functools.cached_property
     def _groups(self) -> dict[int, GroupShapes]:
         return {number: group for group in self.shapes for number in group["points"]}
+
+
+def _unpadded(by_seed: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    return by_seed[:, *map(slice, shape), *[0] * (by_seed.ndim - 1 - len(shape))]
 
 
 def describe_machine(workers: Sequence[jax.Device]) -> Entries:

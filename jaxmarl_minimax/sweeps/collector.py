@@ -38,7 +38,8 @@ class Collector:
         wholes = self._curves, self._policies, self._tables
         for whole, part in zip(wholes, (batch.curves, policies, tables), strict=True):
             for name, values in part.items():
-                whole[name][*places, *map(slice, values.shape[2:])] = values
+                gained = [0] * (whole[name].ndim - values.ndim)
+                whole[name][*places, *map(slice, values.shape[2:]), *gained] = values
         shape = task.plan.rows, task.plan.width, len(self._steps)
         self._failed[places] = find_failures(
             batch.curves, policies, self._layout.may_be_nan[task.group], shape

@@ -1,5 +1,6 @@
 """The names, shapes and axes of a sweep's results, which are known before anything is trained."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class Layout:
         self._one_run = ResultShapes(
             stacked_shapes(metrics, evaluations),
             _largest(x.shapes.policies for x in groups),
-            _largest(x.shapes.tables for x in groups),
+            _largest((x.shapes.tables for x in groups), any_rank=True),
         )
         named = {name: axes for group in groups for name, axes in group.job.axes.items()}
         self.axes = {name: _axes(name, x.ndim, named.get(name, ())) for name, x in metrics.items()}
@@ -90,7 +91,8 @@ def _as_curve(name: str, metric: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(metric.shape, np.float32 if narrow else metric.dtype)
 
 
-def _largest(groups: Iterable[Shapes]) -> Shapes:
+def _largest(groups: Iterable[Shapes], *, any_rank: bool = False) -> Shapes:
+    """Two learners' tables may share a name and differ in rank. The lower gains last axes."""
     largest: Shapes = {}
     for shapes in groups:
         for name, new in shapes.items():
@@ -99,8 +101,8 @@ def _largest(groups: Iterable[Shapes]) -> Shapes:
             ):
                 raise ValueError(f"{name} must be one array of numbers")
             old = largest.get(name, new)
-            if old.ndim != new.ndim:
+            if old.ndim != new.ndim and not any_rank:
                 raise ValueError(f"{name} has shapes {old.shape} and {new.shape} in one grid")
-            shape = tuple(map(max, old.shape, new.shape))
+            shape = tuple(map(max, itertools.zip_longest(old.shape, new.shape, fillvalue=1)))
             largest[name] = jax.ShapeDtypeStruct(shape, np.promote_types(old.dtype, new.dtype))
     return largest
