@@ -2,23 +2,28 @@
 
 import difflib
 import numbers
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jaxtyping import ArrayLike, PyTree, Shaped
+
+Numbers = Shaped[Array | np.ndarray, "..."]  # on the host, or traced
+Table = ArrayLike | Sequence[Any]  # an array, or nested lists
 
 LARGEST_COUNT = 2**31 - 1
 SUM_TOLERANCE = 1e-5  # how far from 1 probabilities may sum
 MOST_ROUNDING = 5e-4  # the share of the payoffs' range that may be lost to float32
 
 
-def is_traced(*trees: Any) -> bool:
+def is_traced(*trees: PyTree) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def real_array(name: str, values: Any) -> Any:
+def real_array(name: str, values: object) -> Numbers:
     """`values` as an array of real numbers, kept on the host unless it is traced."""
     try:
         array = jnp.asarray(values) if is_traced(values) else np.asarray(values)
@@ -31,7 +36,7 @@ def real_array(name: str, values: Any) -> Any:
     return array
 
 
-def check_choice(kind: str, name: Any, choices: Iterable[str]) -> None:
+def check_choice(kind: str, name: object, choices: Iterable[str]) -> None:
     choices = list(choices)
     if name not in choices:
         nearest = difflib.get_close_matches(str(name), choices, n=1)
@@ -39,18 +44,18 @@ def check_choice(kind: str, name: Any, choices: Iterable[str]) -> None:
         raise ValueError(f"unknown {kind} {name!r}{hint}; choose from {', '.join(choices)}")
 
 
-def check_count(name: str, value: Any, least: int = 1, most: int = LARGEST_COUNT) -> None:
+def check_count(name: str, value: object, least: int = 1, most: int = LARGEST_COUNT) -> None:
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or not least <= value <= most:
+    if not (whole and least <= cast(int, value) <= most):
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
 
 
-def check_flag(name: str, value: Any) -> None:
+def check_flag(name: str, value: object) -> None:
     if not isinstance(value, bool):
         raise ValueError(f"{name} must be true or false, not {value!r}")
 
 
-def check_pytree(name: str, value: Any) -> None:
+def check_pytree(name: str, value: object) -> None:
     if jax.tree_util.all_leaves([value]):
         raise ValueError(
             f"{name} must be a pytree, so that JAX can trace its settings: decorate"
@@ -58,16 +63,16 @@ def check_pytree(name: str, value: Any) -> None:
         )
 
 
-def counts(name: str, values: Any) -> tuple[int, ...]:
+def counts(name: str, values: object) -> tuple[int, ...]:
     """One whole number or several, each 1 or more, as a tuple."""
-    listed = list(values) if np.ndim(values) else [values]
+    listed = list(values) if isinstance(values, Iterable) and np.asarray(values).ndim else [values]
     for value in listed:
         check_count(f"each of {name}", value)
-    return tuple(map(int, listed))
+    return tuple(map(int, cast(list[int], listed)))
 
 
 def check_number(
-    name: str, value: Any, least: float = -np.inf, most: float = np.inf, *, above: bool = False
+    name: str, value: object, least: float = -np.inf, most: float = np.inf, *, above: bool = False
 ) -> None:
     """Require a finite number from `least` to `most`; with `above`, `least` itself is refused."""
     if is_traced(value):
@@ -84,7 +89,7 @@ def check_number(
     )
 
 
-def check_each(name: str, values: Any, valid: Any, rule: str) -> None:
+def check_each(name: str, values: ArrayLike, valid: ArrayLike, rule: str) -> None:
     """Name the first place at which `values` breaks `rule`."""
     if not np.all(valid):
         index = np.unravel_index(np.argmin(valid), np.shape(valid))
@@ -97,10 +102,10 @@ def check_shape(name: str, array: Any, shape: tuple[int, ...], axes: str) -> Non
         raise ValueError(f"{name} must have shape {axes} = {shape}, not {np.shape(array)}")
 
 
-def check_distributions(name: str, prob: Any, where: Any = True) -> None:
+def check_distributions(name: str, prob: ArrayLike, where: ArrayLike = True) -> None:
     """Require the last axis of `prob` to hold probabilities, that sum to 1 `where` it matters."""
     prob = np.asarray(prob)
     check_each(name, prob, np.isfinite(prob) & (prob >= 0), "a probability must be in [0, 1]")
     total = prob.sum(-1, dtype=np.float64)
-    valid = (abs(total - 1) <= SUM_TOLERANCE) | np.logical_not(where)
+    valid = (abs(total - 1) <= SUM_TOLERANCE) | ~np.asarray(where, bool)
     check_each(f"the sum of {name}", total, valid, "probabilities must sum to 1")

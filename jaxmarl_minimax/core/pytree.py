@@ -4,14 +4,16 @@ import copy
 import dataclasses
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
-from jaxtyping import Bool, Float, PyTree
+from jax.tree_util import GetAttrKey
+from jaxtyping import ArrayLike, Bool, Float, PyTree
 
 T = TypeVar("T")
 Number = float | Float[Array, ""]  # a setting, which is an array once it is traced
@@ -20,7 +22,7 @@ _ASIDE = "jaxmarl_minimax.aside"  # qualified, so that no key of the user's can 
 _DERIVED = "jaxmarl_minimax.derived"
 
 
-def static(*, metadata: Mapping[Any, Any] | None = None, **options: Any) -> Any:
+def static(*, metadata: Mapping[str, object] | None = None, **options: Any) -> Any:
     """Mark a field as part of the compiled program, such as a size, rather than as a leaf."""
     return dataclasses.field(metadata={**(metadata or {}), "static": True}, **options)
 
@@ -30,7 +32,7 @@ def derived() -> Any:
     return static(metadata={_DERIVED: True}, init=False)
 
 
-def aside(*, metadata: Mapping[Any, Any] | None = None, **options: Any) -> Any:
+def aside(*, metadata: Mapping[str, object] | None = None, **options: Any) -> Any:
     """Mark a field that JAX never sees, such as names. It is None in whatever JAX rebuilds."""
     return dataclasses.field(default=None, metadata={**(metadata or {}), _ASIDE: True}, **options)
 
@@ -53,13 +55,13 @@ def frozen(cls: type[T]) -> type[T]:
     statics = [x.name for x in fields if _is_static(x) and not is_aside(x)]
     leaves = [x.name for x in fields if not _is_static(x) and not is_aside(x)]
 
-    def flatten(record: T) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+    def flatten(record: T) -> tuple[list[tuple[GetAttrKey, PyTree]], tuple[Hashable, ...]]:
         for name in vars(record).keys() - names:
             _check_not_shadowing(record, name)
-        children = [(jax.tree_util.GetAttrKey(name), getattr(record, name)) for name in leaves]
+        children = [(GetAttrKey(name), getattr(record, name)) for name in leaves]
         return children, tuple(getattr(record, name) for name in statics)
 
-    def rebuild(constants: tuple[Any, ...], children: Any) -> T:
+    def rebuild(constants: tuple[Hashable, ...], children: Iterable[PyTree]) -> T:
         record = object.__new__(cls)
         assign(record, **dict(zip([*statics, *leaves], [*constants, *children], strict=True)))
         return record
@@ -68,11 +70,11 @@ def frozen(cls: type[T]) -> type[T]:
     return cls
 
 
-def is_aside(field: dataclasses.Field[Any]) -> bool:
+def is_aside(field: dataclasses.Field[object]) -> bool:
     return _ASIDE in field.metadata
 
 
-def _is_static(field: dataclasses.Field[Any]) -> bool:
+def _is_static(field: dataclasses.Field[object]) -> bool:
     return bool(field.metadata.get("static")) or not field.metadata.get("pytree_node", True)
 
 
@@ -87,27 +89,29 @@ def _check_not_shadowing(record: object, name: str) -> None:
         )
 
 
-def assign(record: object, **values: Any) -> None:
+def assign(record: object, **values: object) -> None:
     """Set fields of a frozen record while it is being built."""
     for name, value in values.items():
         object.__setattr__(record, name, value)  # a base class may keep its fields in slots
 
 
-def unchecked(record: T, **changes: Any) -> T:
+def unchecked(record: T, **changes: object) -> T:
     """A copy of a frozen record, with changes that are known to be sound."""
     changed = copy.copy(record)
     assign(changed, **changes)
     return changed
 
 
-def is_record(value: Any) -> bool:
+def is_record(value: object) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
-def fields_of(record: Any) -> list[dataclasses.Field[Any]]:
+def fields_of(
+    record: object,
+) -> list[dataclasses.Field[object]]:
     """The fields that are settings: not `aside`, `derived` or a Flax module's place in another."""
     skipped = ("parent", "name") if hasattr(record, "lazy_init") else ()
-    fields = dataclasses.fields(record)
+    fields = dataclasses.fields(record)  # type: ignore[arg-type]
     return [
         x for x in fields if x.name not in skipped and not x.metadata.keys() & {_ASIDE, _DERIVED}
     ]
@@ -128,10 +132,10 @@ def as_pytree(function: PyTree) -> PyTree:
     return jax.tree_util.Partial(function.__call__ if by_value else function)
 
 
-def select(chosen: Bool[Array, "*batch"], when_true: T, when_false: T) -> T:
+def select(chosen: Bool[Array | np.ndarray, "*batch"], when_true: T, when_false: T) -> T:
     """`jnp.where` for pytrees whose leaves lead with the batch's axes."""
 
-    def pick(first: Array, second: Array) -> Array:
+    def pick(first: ArrayLike, second: ArrayLike) -> Array:
         flags = lax.broadcast_in_dim(chosen, jnp.shape(first), range(chosen.ndim))
         return jnp.where(flags, first, second)
 
@@ -149,13 +153,13 @@ def _across_runs(size: int, batched: list[bool], flags: Array) -> tuple[Array, b
     return in_any_run(flags.any()), False
 
 
-def by_path(tree: Any) -> dict[str, Any]:
+def by_path(tree: PyTree) -> dict[str, PyTree]:
     """A pytree's leaves, under names such as `params/Dense_0/kernel`."""
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}
 
 
-def from_paths(like: T, leaves: dict[str, Any]) -> T:
+def from_paths(like: T, leaves: Mapping[str, Array | np.ndarray]) -> T:
     """Undo `by_path`, given a pytree with the same structure and shapes."""
     for name, leaf in by_path(like).items():
         if name not in leaves or leaves[name].shape != leaf.shape:

@@ -1,7 +1,7 @@
 """Rates that change during a run. Each is computed afresh from integer counts, so none drifts."""
 
 import dataclasses
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -104,7 +104,7 @@ class ByVisits:
 
 
 Rate = Number | Schedule
-SCHEDULES: dict[str, Any] = {
+SCHEDULES: dict[str, type[Linear | Ramp | Geometric | ByVisits]] = {
     "linear": Linear,
     "ramp": Ramp,
     "geometric": Geometric,

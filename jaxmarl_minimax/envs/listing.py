@@ -6,15 +6,19 @@ import sys
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Generic, SupportsFloat, TypeVar
 
 import numpy as np
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.envs.names import Names, distinct
+from jaxmarl_minimax.envs.names import Name, Names, distinct
 
-Outcomes = Callable[[Any, Any, Any], Iterable[tuple[float, float, Any]]]
-Legal = Callable[[Any], tuple[Iterable[Any], Iterable[Any]]]
+State = TypeVar("State", bound=Hashable)
+Row = TypeVar("Row", bound=Hashable)
+Col = TypeVar("Col", bound=Hashable)
+Outcome = tuple[float, float, State | None]  # probability, reward and next state
+Outcomes = Callable[[State, Row, Col], Iterable[Outcome[State]]]
+Legal = Callable[[State], tuple[Iterable[Row], Iterable[Col]]]
 
 MOST_STATES = 2**20
 MOST_OUTCOMES = 10**8  # S * A * B * K
@@ -26,7 +30,7 @@ _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 100
 
 
-class Listing:
+class Listing(Generic[State, Row, Col]):
     """A breadth-first search, which numbers the states in the order it reaches them.
 
     Outcomes pile up in flat arrays, in the order of the tables, at 20 bytes each.
@@ -34,10 +38,10 @@ class Listing:
 
     def __init__(
         self,
-        start: Hashable | Mapping[Any, float],
-        outcomes: Outcomes,
-        actions: tuple[Iterable[Hashable], Iterable[Hashable]],
-        legal: Legal | None,
+        start: State | Mapping[State, SupportsFloat],
+        outcomes: Outcomes[State, Row, Col],
+        actions: tuple[Iterable[Row], Iterable[Col]],
+        legal: Legal[State, Row, Col] | None,
         max_states: int,
     ) -> None:
         checks.check_count("max_states", max_states)
@@ -54,8 +58,8 @@ class Listing:
         if not all(self.actions):
             raise ValueError("each player needs at least one action")
 
-        self.states: list[Hashable] = []
-        self.numbers: dict[Hashable, int] = {None: _END}
+        self.states: list[State] = []
+        self.numbers: dict[State, int] = {}
         self.state_bytes, self.branches = 0, 1
         self.masks = bytearray(), bytearray()
         self.prob, self.reward = array("d"), array("d")
@@ -68,7 +72,7 @@ class Listing:
     def names(self) -> Names:
         return Names(self.states, *self.actions)
 
-    def tables(self) -> dict[str, Any]:
+    def tables(self) -> dict[str, np.ndarray]:
         """The arguments of `MarkovGame`, less the discount."""
         states = len(self.states)
         row_legal, col_legal = (
@@ -98,25 +102,19 @@ class Listing:
             "initial": np.pad(self.start, (0, states - len(self.start))),
         }
 
-    def _choices(self, legal: Legal, state: Hashable) -> Iterable[list[Hashable]]:
+    def _choices(self, legal: Legal[State, Row, Col], state: State) -> tuple[list[Row], list[Col]]:
         """Note each side's legal actions, and return them in the tables' order."""
         try:
-            row, col = map(set, legal(state))
-            sides = zip(("row", "column"), (row, col), self.actions, self.masks, strict=True)
-            choices = []
-            for side, allowed, actions, mask in sides:
-                if unknown := allowed.difference(actions):
-                    raise ValueError(f"{unknown.pop()!r} is not one of the {side} actions")
-                if not allowed:
-                    raise ValueError(f"the {side} player has none")
-                mask.extend([action in allowed for action in actions])
-                choices.append([action for action in actions if action in allowed])
+            rows, cols = legal(state)
+            return (
+                _noted("row", set(rows), self.actions[0], self.masks[0]),
+                _noted("column", set(cols), self.actions[1], self.masks[1]),
+            )
         except Exception as error:
             raise _mistake(f"the legal actions in state {_brief.repr(state)}", error) from error
-        return choices
 
-    def _expand(self, state: Hashable, rows: Iterable[Hashable], cols: Iterable[Hashable]) -> None:
-        outcomes, numbers, probs, rewards = self.outcomes, self.numbers, self.prob, self.reward
+    def _expand(self, state: State, rows: Iterable[Row], cols: Iterable[Col]) -> None:
+        outcomes, number, probs, rewards = self.outcomes, self._number, self.prob, self.reward
         successors, counts = self.successor, self.counts
         try:
             for a in rows:
@@ -127,8 +125,7 @@ class Listing:
                         if (tried := tried + 1) > _MOST_BRANCHES:
                             raise ValueError(f"there are over {_MOST_BRANCHES:,} outcomes")
                         if prob:
-                            number = numbers.get(following)
-                            successors.append(self._number(following) if number is None else number)
+                            successors.append(_END if following is None else number(following))
                             probs.append(prob)
                             rewards.append(reward)
                             total, count = total + prob, count + 1
@@ -144,7 +141,9 @@ class Listing:
             shown = map(_brief.repr, (state, a, b))
             raise _mistake("in state {}, after {} and {}".format(*shown), error) from error
 
-    def _number(self, state: Hashable) -> int:
+    def _number(self, state: State) -> int:
+        if (number := self.numbers.get(state)) is not None:
+            return number
         self.numbers[state] = number = len(self.states)
         self.states.append(state)
         self.state_bytes += sys.getsizeof(state)
@@ -172,7 +171,16 @@ class _TooLargeError(ValueError):
     """No fault of any one move."""
 
 
-def _checked(outcome: Any) -> tuple[float, float, Any]:
+def _noted(side: str, allowed: set[Name], actions: tuple[Name, ...], mask: bytearray) -> list[Name]:
+    if unknown := allowed.difference(actions):
+        raise ValueError(f"{unknown.pop()!r} is not one of the {side} actions")
+    if not allowed:
+        raise ValueError(f"the {side} player has none")
+    mask.extend([action in allowed for action in actions])
+    return [action for action in actions if action in allowed]
+
+
+def _checked(outcome: Outcome[State]) -> Outcome[State]:
     try:
         prob, reward, following = outcome
         if 0 <= prob <= 1 + checks.SUM_TOLERANCE and (not prob or math.isfinite(reward)):

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import itertools
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, SupportsFloat
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,11 +12,21 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.checks import Table
 from jaxmarl_minimax.core.pytree import aside, assign, frozen, static
-from jaxmarl_minimax.envs.listing import MOST_OUTCOMES, MOST_STATES, Legal, Listing, Outcomes
+from jaxmarl_minimax.envs.listing import (
+    MOST_OUTCOMES,
+    MOST_STATES,
+    Col,
+    Legal,
+    Listing,
+    Outcomes,
+    Row,
+    State,
+)
 from jaxmarl_minimax.envs.names import Names
-from jaxmarl_minimax.envs.tables import LAYOUT, Table, as_table, check_finite, checked_tables
-from jaxmarl_minimax.envs.transitions import outcome_tables
+from jaxmarl_minimax.envs.tables import LAYOUT, as_table, check_finite, checked_tables
+from jaxmarl_minimax.envs.transitions import Sparse, outcome_tables
 
 
 @frozen
@@ -49,7 +59,7 @@ class MarkovGame:
     observations: Float[Array, "S features"] | None
     masked: bool = static(init=False)
     names: Names | None = aside(init=False)
-    recipe: Any = aside(init=False)
+    recipe: object = aside(init=False)
 
     before_added = (("observations", None),)
 
@@ -95,8 +105,8 @@ class MarkovGame:
     @classmethod
     def from_dense(
         cls,
-        reward: Table,
-        transition: Table,
+        reward: Table | Sparse,
+        transition: Table | Sparse,
         *,
         discount: ArrayLike = 0.9,
         initial: Table = 0,
@@ -120,12 +130,12 @@ class MarkovGame:
     @classmethod
     def from_rules(
         cls,
-        start: Hashable | Mapping[Any, float],
-        outcomes: Outcomes,
-        row_actions: Iterable[Hashable],
-        col_actions: Iterable[Hashable],
+        start: State | Mapping[State, SupportsFloat],
+        outcomes: Outcomes[State, Row, Col],
+        row_actions: Iterable[Row],
+        col_actions: Iterable[Col],
         *,
-        legal: Legal | None = None,
+        legal: Legal[State, Row, Col] | None = None,
         discount: ArrayLike = 0.9,
         max_states: int = MOST_STATES,
     ) -> Self:
@@ -171,14 +181,14 @@ class MarkovGame:
         assign(game, names=names, recipe=None)
         return game
 
-    def values_by_name(self, values: Table) -> dict[Any, float]:
+    def values_by_name(self, values: Table) -> dict[Hashable, float]:
         """`{state: value}`, from an array `[S]`."""
         checks.check_shape("values", values, self.initial.shape, "[S]")
         return dict(zip(self._names().states, np.asarray(values).tolist(), strict=True))
 
     def policy_by_name(
         self, policy: Table, *, player: Literal["row", "col"] = "row"
-    ) -> dict[Any, dict[Any, float]]:
+    ) -> dict[Hashable, dict[Hashable, float]]:
         """`{state: {action: probability}}`, over the legal actions, from an array `[S, A]`."""
         checks.check_choice("player", player, ["row", "col"])
         names, legal = self._names(), np.asarray(getattr(self, f"{player}_legal"))
@@ -256,6 +266,6 @@ class MarkovGame:
 def _observations(given: Table, states: int) -> Float[Array, "S features"]:
     table = as_table("observations", given, "[S, features]")
     checks.check_shape("observations", table, (states, table.shape[1]), "[S, features]")
-    if not checks.is_traced(table):
+    if isinstance(table, np.ndarray):  # and so not traced
         checks.check_each("observations", table, np.isfinite(table), "they must be finite")
     return jnp.asarray(table, jnp.float32)

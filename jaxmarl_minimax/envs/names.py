@@ -2,7 +2,9 @@
 
 import collections
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import TypeVar
+
+Name = TypeVar("Name", bound=Hashable)
 
 
 class Names:
@@ -23,7 +25,7 @@ class Names:
         return f"Names([S, A, B]={self.shape})"
 
 
-def distinct(kind: str, names: Iterable[Hashable]) -> tuple[Any, ...]:
+def distinct(kind: str, names: Iterable[Name]) -> tuple[Name, ...]:
     try:
         names = tuple(names)
         repeats = len(names) - len(set(names))

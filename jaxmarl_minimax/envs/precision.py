@@ -1,7 +1,7 @@
 """Whether float32 tables would still hold the game that was given."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Real
+from jaxtyping import Bool, Float, Shaped
 
 from jaxmarl_minimax.core import checks
 
@@ -14,10 +14,10 @@ _MOST_HORIZON_ERROR = 0.01
 
 
 def check_rewards(
-    reward: Real[np.ndarray, "S A B K"],
-    prob: Float[np.ndarray, "S A B K"],
+    reward: Shaped[np.ndarray, "S A B K"],
+    prob: Shaped[np.ndarray, "S A B K"],
     legal: Bool[np.ndarray, "S A B"],
-    initial: Float[np.ndarray, "S"],
+    initial: Shaped[np.ndarray, "S"],
 ) -> None:
     """Refuse rewards that are too small for float32, or whose differences it would blur."""
     narrow = reward.astype(np.float32)
@@ -78,6 +78,6 @@ def _range(
     table: Float[np.ndarray, "S A B"],
     where: Bool[np.ndarray, "S A B"],
     axis: tuple[int, ...] | None,
-) -> np.ndarray:
+) -> np.floating | Float[np.ndarray, "S"]:
     highest = table.max(axis, where=where, initial=-np.inf)
     return highest - table.min(axis, where=where, initial=np.inf)

@@ -3,7 +3,8 @@
 The rules and the features are written once, for NumPy or JAX (`xp`). `soccer` tabulates them.
 """
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +14,10 @@ from jaxtyping import ArrayLike, Bool, Float, Int, Key
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step
-from jaxmarl_minimax.core.pytree import frozen, select, static, unchecked
+from jaxmarl_minimax.core.pytree import Number, frozen, select, static, unchecked
 from jaxmarl_minimax.envs.markov_game import MarkovGame
+
+Integers = Int[Array | np.ndarray, "..."]
 
 MOVES = {"N": (-1, 0), "S": (1, 0), "E": (0, 1), "W": (0, -1), "stand": (0, 0)}
 MOST_CELLS = 700  # just under a million states
@@ -25,9 +28,9 @@ _NEAR = 3  # edges and opponents up to this far away have features of their own
 class State(NamedTuple):
     """Each player's cell, numbered row by row from the top left, and who has the ball: 0 for A."""
 
-    a: Any
-    b: Any
-    holder: Any
+    a: Integers
+    b: Integers
+    holder: Integers
 
 
 @frozen
@@ -40,7 +43,7 @@ class LargeSoccer:
 
     rows: int = static(default=40)
     cols: int = static(default=50)
-    discount: float | Float[Array, ""] = 0.98
+    discount: Number = 0.98
     anywhere: bool = static(default=False)
 
     def __post_init__(self) -> None:
@@ -58,7 +61,7 @@ class LargeSoccer:
         return State(a, b + (b >= a), holder)
 
     def observe(self, state: State) -> Float[Array, "features"]:
-        return self._features(jnp, state)
+        return jnp.asarray(self._features(jnp, state))
 
     def legal(self, state: State) -> tuple[Bool[Array, "5"], Bool[Array, "5"]]:
         return jnp.ones(len(MOVES), bool), jnp.ones(len(MOVES), bool)
@@ -66,7 +69,7 @@ class LargeSoccer:
     def step(self, key: Key[Array, ""], state: State, row: Array, col: Array) -> Step:
         either = (self._play(jnp, state, (row, col), first) for first in (0, 1))
         state, reward = select(jax.random.bernoulli(key), *either)
-        return Step(state, reward.astype(float), reward != 0, jnp.bool(False))
+        return Step(state, jnp.asarray(reward, float), jnp.not_equal(reward, 0), jnp.bool(False))
 
     def for_training(self) -> list["LargeSoccer"]:
         """From the kick-off alone, random play would never reach a goal."""
@@ -77,8 +80,8 @@ class LargeSoccer:
         return self.rows * self.cols - 1 - b, b
 
     def _play(
-        self, xp: Any, state: State, actions: tuple[Any, Any], first: int
-    ) -> tuple[State, Any]:
+        self, xp: ModuleType, state: State, actions: tuple[Integers, Integers], first: int
+    ) -> tuple[State, Integers]:
         """Both moves, `first`'s first, and the reward."""
         *cells, holder = state
         down, right = xp.asarray(list(MOVES.values()), xp.int32).T
@@ -94,7 +97,9 @@ class LargeSoccer:
             cells[mover] = xp.where(on_pitch & ~blocked, row * self.cols + col, cells[mover])
         return State(cells[0], cells[1], holder), reward
 
-    def _features(self, xp: Any, state: State) -> Any:
+    def _features(
+        self, xp: ModuleType, state: State
+    ) -> Float[Array | np.ndarray, "*batch features"]:
         """Places to scale, with flags for what is near. Their number is the same on any pitch."""
         places = (a_row, a_col), (b_row, b_col) = [xp.divmod(x, self.cols) for x in state[:2]]
         mouth, features = goal_rows(self.rows), [2 * state.holder - 1]
@@ -108,7 +113,7 @@ class LargeSoccer:
         return xp.stack([feature.astype(xp.float32) for feature in features], -1)
 
 
-def soccer(rows: int = 4, cols: int = 5, discount: Any = 0.9) -> MarkovGame:
+def soccer(rows: int = 4, cols: int = 5, discount: Number = 0.9) -> MarkovGame:
     """A, the row player, scores on the left; B scores on the right. The moves go in random order.
 
     States are ordered by A's cell, then B's, then who has the ball, A first; cells are numbered

@@ -1,11 +1,15 @@
 """Lists of outcomes, from dense or sparse tables with an entry for every next state."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, runtime_checkable
 
+import jax
 import numpy as np
+from jax import Array
 from jaxtyping import Bool
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.checks import Numbers, Table
 from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
 from jaxmarl_minimax.envs.tables import as_table
 
@@ -15,13 +19,29 @@ if TYPE_CHECKING:
 Shape = tuple[int, int, int]  # S, A and B
 
 
-def outcome_tables(reward: Any, transition: Any, row_legal: Any, col_legal: Any) -> tuple[Any, ...]:
+@runtime_checkable
+class SparseMatrix(Protocol):
+    """Any of SciPy's, which is slow to import."""
+
+    def tocoo(self) -> object: ...
+
+
+Sparse = SparseMatrix | Sequence[SparseMatrix] | Sequence[Sequence[SparseMatrix]]
+
+
+def outcome_tables(
+    reward: Table | Sparse,
+    transition: Table | Sparse,
+    row_legal: Table | None,
+    col_legal: Table | None,
+) -> tuple[Numbers, Numbers, Numbers]:
     """`reward`, `successor` and `prob` as `[S, A, B, K]`, for `MarkovGame.from_dense`."""
-    reward = reward if _is_sparse(reward) else _dense_reward(reward)
+    rewards = reward if _is_sparse(reward) else _dense_reward(reward)
     if not _is_sparse(transition):
         transition = as_table("transition", transition, "[S, A, B, S]")
-    shape = _shape(reward, transition)
-    if checks.is_traced(transition):
+    shape = _shape(rewards, transition)
+    prob: Numbers
+    if isinstance(transition, jax.core.Tracer):
         prob = transition
         checks.check_shape("transition", prob, (*shape, shape[0]), "[S, A, B, S]")
         successor = np.broadcast_to(np.arange(shape[0]), prob.shape)
@@ -30,16 +50,15 @@ def outcome_tables(reward: Any, transition: Any, row_legal: Any, col_legal: Any)
             None if checks.is_traced(row_legal, col_legal) else _legal(shape, row_legal, col_legal)
         )
         successor, prob = _outcomes(_stacked("transition", transition, shape), shape, legal)
-    if _is_sparse(reward):
-        rows = np.arange(prob.size) // prob.shape[-1]
-        reward = _stacked("reward", reward, shape)[rows, successor.ravel()].reshape(prob.shape)
-    else:
+    if isinstance(rewards, Array | np.ndarray) and not _is_list(rewards):
         joint = (index[..., None] for index in np.indices(shape, sparse=True))
-        reward = reward[(*joint, successor % reward.shape[-1])]
-    return reward, successor, prob
+        return rewards[(*joint, successor % rewards.shape[-1])], successor, prob
+    rows = np.arange(prob.size) // prob.shape[-1]
+    paid = _stacked("reward", rewards, shape)[rows, successor.ravel()]
+    return paid.reshape(prob.shape), successor, prob
 
 
-def _dense_reward(reward: Any) -> Any:
+def _dense_reward(reward: object) -> Numbers:
     """As `[S, A, B, S]`, or `[S, A, B, 1]` if it does not depend on the next state."""
     table = checks.real_array("reward", reward)
     if not table.size or not (
@@ -49,11 +68,11 @@ def _dense_reward(reward: Any) -> Any:
     return table if table.ndim == 4 else table[..., None]
 
 
-def _is_sparse(table: Any) -> bool:
+def _is_sparse(table: object) -> bool:
     return hasattr(table, "tocoo") or (_is_list(table) and any(map(_is_sparse, table)))
 
 
-def _is_list(table: Any) -> bool:
+def _is_list(table: object) -> TypeGuard[Sequence[Any]]:
     return isinstance(table, list | tuple) or getattr(table, "dtype", None) == np.dtype(object)
 
 
@@ -98,11 +117,15 @@ def _stacked(name: str, table: Any, shape: Shape) -> "csr_array":
     return stacked
 
 
-def _legal(shape: Shape, row_legal: Any, col_legal: Any) -> Bool[np.ndarray, "S A B"]:
-    def mask(name: str, given: Any, actions: int, axes: str) -> Bool[np.ndarray, "S actions"]:
+def _legal(
+    shape: Shape, row_legal: Table | None, col_legal: Table | None
+) -> Bool[np.ndarray, "S A B"]:
+    def mask(
+        name: str, given: Table | None, actions: int, axes: str
+    ) -> Bool[np.ndarray, "S actions"]:
         table = np.ones((shape[0], actions)) if given is None else as_table(name, given, axes)
         checks.check_shape(name, table, (shape[0], actions), axes)
-        return table != 0
+        return np.asarray(table) != 0
 
     rows = mask("row_legal", row_legal, shape[1], "[S, A]")
     return rows[:, :, None] & mask("col_legal", col_legal, shape[2], "[S, B]")[:, None, :]

@@ -9,7 +9,7 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar, cast
+from typing import NoReturn, TypedDict, TypeVar, Unpack, cast
 
 import jax
 import jax.numpy as jnp
@@ -17,19 +17,29 @@ import numpy as np
 from jax import Array
 from jax.core import ShapedArray
 from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive
+from jax.extend.mlir import ir
 from jax.interpreters import ad, batching, mlir
+from jaxtyping import PyTree
 
 from jaxmarl_minimax.kernels import cpu, gpu
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
 from jaxmarl_minimax.kernels.tracing import as_plain_arrays, equations, trace
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
 Backend = Callable[[Batch], Sequence[Array]]
 
 _NUMERIC = Array, np.ndarray, np.generic, int, float
 
 kernel_p = Primitive("kernel")
 kernel_p.multiple_results = True
+
+
+class _Params(TypedDict):
+    """The primitive's: what makes a `Batch` of its arguments."""
+
+    program: ClosedJaxpr
+    shape: tuple[int, ...]
+    threads: bool
 
 
 def kernel(function: Function) -> Function:
@@ -53,8 +63,8 @@ def native(function: Function, *static_argnames: str) -> Function:
     signature = inspect.signature(function)
 
     @functools.cache
-    def specialised(**static: Hashable) -> Callable[..., Any]:
-        def plain(traced: dict[str, Any]) -> Any:
+    def specialised(**static: Hashable) -> Callable[[dict[str, PyTree]], PyTree]:
+        def plain(traced: dict[str, PyTree]) -> PyTree:
             return function(**traced, **static)
 
         compiled = jax.custom_jvp(_decorated(plain, x64=False, threads=False))
@@ -62,7 +72,7 @@ def native(function: Function, *static_argnames: str) -> Function:
         return compiled
 
     @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: PyTree, **kwargs: PyTree) -> PyTree:
         given = signature.bind(*args, **kwargs).arguments
         static = {name: given.pop(name) for name in static_argnames if name in given}
         if not all(isinstance(x, _NUMERIC) for x in jax.tree.leaves(given)):
@@ -81,9 +91,9 @@ def obstacles(jaxpr: Jaxpr, platform: str) -> list[str]:
 
 def _decorated(function: Function, *, x64: bool, threads: bool) -> Function:
     @functools.wraps(function)
-    def call(*args: Any) -> Any:
+    def call(*args: PyTree) -> PyTree:
         arrays, rebuild_args = as_plain_arrays(jax.tree.map(jnp.asarray, args))
-        rebuild_results: Callable[[Sequence[Array]], Any] = list
+        rebuild_results: Callable[[Sequence[Array]], PyTree] = list
 
         def on_arrays(*arrays: Array) -> list[Array]:
             nonlocal rebuild_results
@@ -100,7 +110,7 @@ def _decorated(function: Function, *, x64: bool, threads: bool) -> Function:
 
 @kernel_p.def_abstract_eval
 def _output_types(
-    *inputs: Any, program: ClosedJaxpr, shape: tuple[int, ...], threads: bool
+    *inputs: ShapedArray, program: ClosedJaxpr, shape: tuple[int, ...], threads: bool
 ) -> list[ShapedArray]:
     # Under `shard_map`, outputs vary from device to device as the inputs do.
     like = max(inputs, key=lambda x: len(x.manual_axis_type.varying))
@@ -126,26 +136,32 @@ def _add_batch_axis(
     return outputs, [0] * len(outputs)
 
 
-def _refuse_gradient(*_: Any, **__: Any) -> None:
+def _refuse_gradient(*_: object, **__: object) -> NoReturn:
     raise NotImplementedError(
         "only solve_matrix has a gradient. Wrap the arguments of other solvers, and of tabular"
         " training, in jax.lax.stop_gradient"
     )
 
 
-def _run(backend: Backend, *args: Array, **params: Any) -> Sequence[Array]:
+def _run(backend: Backend, *args: Array, **params: Unpack[_Params]) -> Sequence[Array]:
     batch = Batch(args=args, **params)
     with _precision(backend, batch.program), jax.disable_jit(False):
         return backend(batch) if batch.size != 0 else run_in_lockstep(batch)
 
 
-def _lower(backend: Backend, context: Any, *args: Any, **params: Any) -> Any:
+def _lower(
+    backend: Backend,
+    context: mlir.LoweringRuleContext,
+    *args: ir.Value,
+    **params: Unpack[_Params],
+) -> Sequence[ir.Value]:
     # XLA can split lockstep code over devices by itself, but it cannot see into a kernel.
     partitioned = getattr(context.module_context.axis_context, "num_devices", 1) > 1
     # What is exported may be run by a process that has not compiled the native code.
     exported = context.module_context.lowering_parameters.for_export and backend is cpu.run
     backend = run_in_lockstep if partitioned or exported else backend
-    local = context.replace(avals_in=[ShapedArray(x.shape, x.dtype) for x in context.avals_in])
+    types = cast(Sequence[ShapedArray], context.avals_in)
+    local = context.replace(avals_in=[ShapedArray(x.shape, x.dtype) for x in types])
     with _precision(backend, params["program"]):
         run = functools.partial(_run, backend, **params)
         return mlir.lower_fun(run, multiple_results=True)(local, *args)
@@ -153,8 +169,8 @@ def _lower(backend: Backend, context: Any, *args: Any, **params: Any) -> Any:
 
 def _precision(backend: Backend, program: ClosedJaxpr) -> AbstractContextManager[None]:
     """64-bit mode, unless plain JAX can do without. It changes the type of a symbolic length."""
-    made: list[Any] = [x.aval for op in equations(program.jaxpr) for x in op.outvars]
-    wide = any(str(getattr(x, "dtype", "")).endswith("64") for x in program.in_avals + made)
+    made = [x.aval for op in equations(program.jaxpr) for x in op.outvars]
+    wide = any(str(getattr(x, "dtype", "")).endswith("64") for x in [*program.in_avals, *made])
     return jax.enable_x64(True) if wide or backend is not run_in_lockstep else nullcontext()
 
 

@@ -1,7 +1,7 @@
 """From a function to the program that the backends read."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 from jax import Array
@@ -10,7 +10,12 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 Tree = TypeVar("Tree")
 
 
-def trace(function: Callable[..., Any], like: Iterable[Any], *, x64: bool = True) -> ClosedJaxpr:
+def trace(
+    function: Callable[..., object],
+    like: Iterable[Array | jax.ShapeDtypeStruct],
+    *,
+    x64: bool = True,
+) -> ClosedJaxpr:
     """In JAX's lowest primitives. `like` has the shape and dtype of each argument."""
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in like]
     with jax.enable_x64(x64), jax.disable_jit(False):

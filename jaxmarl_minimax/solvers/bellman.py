@@ -1,7 +1,7 @@
 """What Shapley's iteration and best responses share. All of it runs in a kernel's float64."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxtyping import ArrayLike, Bool, Float, Int, Shaped, UInt32
 
 from jaxmarl_minimax.core import checks
 
+Flag = bool | np.bool | Bool[Array, ""]  # known on the host, unless the game is traced
 Values = Float[Array, "S"]
 Search = TypeVar("Search")
 
@@ -22,6 +23,7 @@ _SLOW_DISCOUNT = 0.9995
 _FEW_OUTCOMES = 32
 
 
+@runtime_checkable
 class Game(Protocol):
     """The tables of a `MarkovGame`."""
 
@@ -145,13 +147,13 @@ def smallest_reward(reward: Float[Array, "*shape"]) -> Float[Array, ""]:
     return jnp.where(smallest < jnp.inf, smallest, 1)
 
 
-def may_be_slow(game: Game) -> Bool[Array | np.ndarray, ""]:
+def may_be_slow(game: Game) -> Flag:
     """Whether play may last too long for an iteration to follow.
 
     It cannot at a moderate discount, nor where every move leads to a state with a higher number.
     """
     if not checks.is_traced(game.discount) and np.asarray(game.discount) <= _SLOW_DISCOUNT:
-        return np.asarray(False)
+        return False
     if not checks.is_traced(game):
         game = jax.device_get(game)
     successors = game.successor.reshape(len(game.initial), -1)
@@ -160,7 +162,7 @@ def may_be_slow(game: Game) -> Bool[Array | np.ndarray, ""]:
     return (game.discount > _SLOW_DISCOUNT) & returns
 
 
-def any_possible(game: Game, outcomes: Bool[Array, "S A B K"]) -> Bool[Array | np.ndarray, ""]:
+def any_possible(game: Game, outcomes: Bool[Array | np.ndarray, "S A B K"]) -> Flag:
     """Whether legal play can have any of these outcomes."""
     found = outcomes & (game.prob > 0)
     if not checks.is_traced(found) and not found.any():

@@ -21,7 +21,7 @@ class MatrixSolution:
     """An equilibrium of a zero-sum matrix game in which the row player maximises.
 
     Attributes:
-        value: The row player's payoff at equilibrium.
+        value: The row player's payoff at equilibrium. A NumPy float64 where float32 is too coarse.
         row: The row player's maxmin strategy.
         col: The column player's minmax strategy.
         gap: The duality gap `max(A @ col) - min(row @ A)`. It bounds the error in the value, and

@@ -1,14 +1,14 @@
 """The solution of a Markov game with its proof, and what a policy loses beside it."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import ArrayLike, Float
 
+from jaxmarl_minimax.core.checks import Table
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Backup, Game
@@ -55,7 +55,7 @@ def solve_game(
 
 def exploitability(
     game: Game,
-    policy: ArrayLike | Sequence[Any],
+    policy: Table,
     *,
     player: Side = "row",
     solution: GameSolution | None = None,
@@ -130,7 +130,9 @@ def _proven(
     return GameSolution(value, values, q, *policies, *bounds, *progress)
 
 
-def _solved_directly(game: Game, tolerance: float, iterations: int) -> fallback.HostAnswer:
+def _solved_directly(
+    game: Game, tolerance: np.ndarray, iterations: np.ndarray
+) -> fallback.HostAnswer:
     from jaxmarl_minimax.solvers.direct.continuation import solve_by_continuation
 
-    return solve_by_continuation(game, tolerance, iterations)
+    return solve_by_continuation(game, tolerance.item(), iterations.item())

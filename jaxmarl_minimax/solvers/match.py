@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.checks import Numbers, Table
 from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Game
@@ -45,15 +45,15 @@ class Score:
         """Of the games decided; NaN if none is."""
         return 100 * self.win / (self.win + self.loss)
 
-    def games_decided(self, steps: int) -> Float[Array, "*batch"]:
+    def games_decided(self, steps: float) -> Float[Array, "*batch"]:
         """How many games are won or lost in a long match of this many steps."""
         return steps * (self.win + self.loss) / self.length
 
 
 def match(
     game: Game,
-    row: ArrayLike | Sequence[Any],
-    col: ArrayLike | Sequence[Any],
+    row: Table,
+    col: Table,
     *,
     episodes: int = 100_000,
     seed: int = 0,
@@ -102,13 +102,13 @@ def expected_payoff(
     return found["value"]
 
 
-def _rewards(game: Game) -> dict[str, Array]:
+def _rewards(game: Game) -> dict[str, Numbers]:
     """Each figure is the pair's value in the same game with other rewards."""
     win, loss = (game.terminal & (sign * game.reward > 0) for sign in (1, -1))
     return {"value": game.reward, "win": win, "loss": loss, "length": game.prob > 0}
 
 
-def _scores_along_the_way(game: Game) -> fallback.Flag:
+def _scores_along_the_way(game: Game) -> bellman.Flag:
     if not checks.is_traced(game):
         game = jax.device_get(game)
     ends = bellman.any_possible(game, game.terminal)
@@ -124,8 +124,10 @@ def _iterated(
     search = mdp.Search(jnp.zeros_like(game.initial), tolerance, max_iterations)
     model = mdp.Model.of(game, slow)
 
-    def total(reward: Array) -> Float[Array, "*batch"]:
-        evaluate = functools.partial(mdp.evaluate, game, model.paying(game, reward), search)
+    def total(reward: Numbers) -> Float[Array, "*batch"]:
+        evaluate = functools.partial(
+            mdp.evaluate, game, model.paying(game, jnp.asarray(reward)), search
+        )
         return jnp.vectorize(evaluate, signature="(s,a),(s,b)->()")(row, col)
 
     figures = {name: total(reward) for name, reward in _rewards(game).items()}
@@ -138,7 +140,7 @@ def _solved_directly(
     from jaxmarl_minimax.solvers.direct.policy_iteration import best_reply
     from jaxmarl_minimax.solvers.direct.process import Process, start_value
 
-    def total(reward: Array) -> float:
+    def total(reward: Numbers) -> float:
         chain = Process.of(game, reward).discounted_as(game).played(row).played(col)
         process = chain._replace(reward=chain.reward[:, None], ending=chain.ending[:, None])
         return start_value(game, best_reply(process, np.ones((len(row), 1), bool)).values)

@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +11,11 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import custom_vmap
 from jax.typing import DTypeLike
-from jaxtyping import ArrayLike, Bool, Float, Real
+from jaxtyping import Bool, Float, Real, Shaped
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.checks import Numbers, Table
+from jaxmarl_minimax.core.pytree import unchecked
 from jaxmarl_minimax.kernels import array_kernel, indices, kernel, read
 from jaxmarl_minimax.solvers.certificate import MatrixSolution
 from jaxmarl_minimax.solvers.closed_form import solve_2x2
@@ -23,7 +24,7 @@ from jaxmarl_minimax.solvers.simplex import solve_by_simplex
 _LANES = 16
 
 
-def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
+def solve_matrix(payoff: Table) -> MatrixSolution:
     """Solve zero-sum games: max over x of min over y of `x @ payoff @ y`.
 
     The gap is at most 1e-5 of a game's payoff range in float32, and 1e-6 in float64. The scale of
@@ -52,13 +53,13 @@ def solve_matrix(payoff: ArrayLike | Sequence[Any]) -> MatrixSolution:
     # JAX would round 64-bit payoffs on the way in, and might so erase their differences.
     with jax.ensure_compile_time_eval(), jax.enable_x64(True):
         solution, wide_value, held = _solve_and_narrow(matrix)
-    return solution if held else dataclasses.replace(solution, value=np.asarray(wide_value)[()])
+    return solution if held else unchecked(solution, value=np.asarray(wide_value)[()])
 
 
-def _from_host(payoff: ArrayLike | Sequence[Any]) -> Real[Array | np.ndarray, "..."]:
+def _from_host(payoff: Table) -> Numbers:
     """In a type that XLA reads as it is: not long doubles, another byte order or subnormals."""
     matrix = checks.real_array("payoff", payoff)
-    if checks.is_traced(matrix):
+    if not isinstance(matrix, np.ndarray):  # traced
         return matrix
     tiny = matrix.dtype == np.float32 and abs(matrix.flat[:1024]).max(initial=0) < 1e-30
     if matrix.dtype.itemsize > 8 or (tiny and matrix.any()):
@@ -67,7 +68,7 @@ def _from_host(payoff: ArrayLike | Sequence[Any]) -> Real[Array | np.ndarray, ".
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _solve_any_type(payoff: Real[Array, "*batch m n"], dtype: np.dtype) -> MatrixSolution:
+def _solve_any_type(payoff: Shaped[Array, "*batch m n"], dtype: np.dtype) -> MatrixSolution:
     if not jnp.issubdtype(payoff.dtype, jnp.integer):
         return _solve(payoff.astype(float), dtype)
     if not jax.enable_x64.value:
@@ -80,7 +81,7 @@ def _solve_any_type(payoff: Real[Array, "*batch m n"], dtype: np.dtype) -> Matri
 
 @jax.jit
 def _solve_and_narrow(
-    payoff: Real[Array, "*batch m n"],
+    payoff: Shaped[Array, "*batch m n"],
 ) -> tuple[MatrixSolution, Float[Array, "*batch"], Bool[Array, ""]]:
     """The solution in float32, its value in float64, and whether float32 is enough for that."""
     wide = _solve_any_type(payoff, np.dtype(np.float32))

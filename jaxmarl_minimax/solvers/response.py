@@ -1,8 +1,7 @@
 """How a policy fares against the opponent who knows it."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.checks import Table
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Game
 from jaxmarl_minimax.solvers.direct import fallback
@@ -21,10 +21,10 @@ Side = Literal["row", "col"]
 
 def best_response(
     game: Game,
-    policy: ArrayLike | Sequence[Any],
+    policy: Table,
     *,
     player: Side = "row",
-    start: Float[Array, "S"] | None = None,
+    start: Float[Array | np.ndarray, "S"] | None = None,
     tolerance: ArrayLike | None = None,
     max_iterations: ArrayLike = bellman.MAX_ITERATIONS,
 ) -> Response:
@@ -58,9 +58,7 @@ def respond(
     )
 
 
-def as_policy(
-    name: str, policy: ArrayLike | Sequence[Any], legal: Bool[Array, "S A"]
-) -> Float[Array, "*batch S A"]:
+def as_policy(name: str, policy: Table, legal: Bool[Array, "S A"]) -> Float[Array, "*batch S A"]:
     """`policy` as an array, checked against one side's legal actions."""
     policy = jnp.asarray(policy, float)
     if policy.shape == legal.shape[1:]:

@@ -141,7 +141,7 @@ class Tableau(NamedTuple):
             nonbasic=write(self.nonbasic, read(self.basic, leaving), entering),
         )
 
-    def _column(self, index: Index) -> Float[Array, "m+1"]:
+    def _column(self, index: Index) -> Float[Array, "rows"]:
         return read(self.cells.T, index)
 
 

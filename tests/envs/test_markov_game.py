@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -89,7 +90,11 @@ def test_draws_follow_the_probabilities_and_never_a_zero(count):
 
     @kernel
     def draw(bits, simulator, prob):
-        return choose(bits, prob), simulator.reset(bits), simulator.step(bits, 0, 0, 0).successor
+        return (
+            choose(bits, prob),
+            simulator.reset(bits),
+            simulator.step(bits, *jnp.zeros(3, int)).successor,
+        )
 
     bits = np.linspace(0, 2**32 - 1, 10_000).astype(np.uint32)
     for drawn in jax.vmap(draw, (0, None, None))(bits, simulator, prob):

@@ -215,7 +215,7 @@ class Pursuit:
                 f"path must give [x, y] for each step from 0 to the horizon of {self.horizon},"
                 f" and these places have shape {table.shape}"
             )
-        if not checks.is_traced(table):
+        if isinstance(table, np.ndarray):  # and so not traced
             checks.check_each("path", table, np.isfinite(table), "places must be finite")
         return jnp.asarray(table, float)
 

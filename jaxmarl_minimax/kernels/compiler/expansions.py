@@ -6,7 +6,7 @@ Each takes its results' shapes and dtypes, and then the operation's own operands
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,6 +21,7 @@ from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
 from jaxmarl_minimax.kernels.compiler.scalar_functions import ordinal
 from jaxmarl_minimax.kernels.indexing import read, write
 
+Carry = TypeVar("Carry")
 Results = Sequence[ShapeDtypeStruct]
 Combine = Callable[[Array, Array], Array]
 
@@ -29,10 +30,10 @@ _MOST_UNROLLED_WRITES = 4
 _LONGEST_SORT = 2048  # it takes quadratic time
 
 
-def _loop(count: int, body: Callable[[Array, Any], Any], start: Any) -> Any:
+def _loop(count: int, body: Callable[[Array, Carry], Carry], start: Carry) -> Carry:
     """`fori_loop`, which with a known count would be a `scan`."""
 
-    def step(loop: tuple[Array, Any]) -> tuple[Array, Any]:
+    def step(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:
         return loop[0] + 1, body(*loop)
 
     return lax.while_loop(lambda loop: loop[0] < count, step, (jnp.int32(0), start))[1]
@@ -109,7 +110,7 @@ def _arg_extreme(
 
 
 def _dot_general(
-    results: Results, x: Array, y: Array, *, dimension_numbers: Any, **_: object
+    results: Results, x: Array, y: Array, *, dimension_numbers: lax.DotDimensionNumbers, **_: object
 ) -> Array:
     (contracted, batched), (result,) = dimension_numbers, results
 
@@ -220,7 +221,9 @@ def _tile(_: Results, x: Array, *, reps: Sequence[int]) -> Array:
     return spread.reshape(np.multiply(reps, x.shape))
 
 
-def _uneven_pad(_: Results, x: Array, fill: Array, *, padding_config: Any) -> Array:
+def _uneven_pad(
+    _: Results, x: Array, fill: Array, *, padding_config: Sequence[tuple[int, int, int]]
+) -> Array:
     """A pad that also crops, or fills between the elements."""
     for axis, (low, high, between) in enumerate(padding_config):
         length = x.shape[axis]

@@ -3,12 +3,15 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, cast
 
 import jax
 import numpy as np
+from jax.core import ShapedArray
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
+from jax.extend.core import Var as JaxprVar
+from jaxtyping import ArrayLike
 
 from jaxmarl_minimax.kernels.batch import SMALL
 from jaxmarl_minimax.kernels.compiler.expansions import EXPANSIONS
@@ -16,6 +19,8 @@ from jaxmarl_minimax.kernels.compiler.machine import Shape, UnsupportedError
 from jaxmarl_minimax.kernels.compiler.scalar_functions import ELEMENTWISE, scalar_functions
 from jaxmarl_minimax.kernels.compiler.threefry import KEY_DTYPE, wrap
 from jaxmarl_minimax.kernels.tracing import trace
+
+Params = Mapping[str, Any]  # each primitive has its own
 
 _LONGEST_FLOAT32_SUM = 256  # terms are added in turn, so rounding builds up
 # By the parameter that holds what is called.
@@ -54,7 +59,7 @@ class Op:
     name: str
     inputs: list[Var]
     outputs: list[Var]
-    params: Mapping[str, Any]
+    params: Params
     blocks: Sequence["Block"] = ()
 
 
@@ -79,10 +84,12 @@ def _inline(
     """Add the program's operations to `ops`, and return its results."""
     jaxpr, consts = getattr(program, "jaxpr", program), getattr(program, "consts", ())
     known = dict(zip(jaxpr.invars, args, strict=True))
-    known |= {x: _constant(x.aval, value) for x, value in zip(jaxpr.constvars, consts, strict=True)}
+    known |= {
+        x: _constant(_type_of(x), value) for x, value in zip(jaxpr.constvars, consts, strict=True)
+    }
 
-    def look_up(atom: Any) -> Var:
-        return _constant(atom.aval, atom.val) if isinstance(atom, Literal) else known[atom]
+    def look_up(atom: JaxprVar | Literal) -> Var:
+        return _constant(_type_of(atom), atom.val) if isinstance(atom, Literal) else known[atom]
 
     for equation in jaxpr.eqns:
         results = _translate(equation, list(map(look_up, equation.invars)), ops, platform)
@@ -97,15 +104,15 @@ def _translate(equation: JaxprEqn, inputs: list[Var], ops: list[Op], platform: s
     if call := _callee(equation, inputs, platform):
         return _inline(*call, ops, platform)
 
-    outputs = [_variable(x.aval) for x in equation.outvars]
+    outputs = [_variable(_type_of(x)) for x in equation.outvars]
     if name == "cond":
         blocks = _closed([_block((branch, inputs[1:]), platform) for branch in params["branches"]])
         ops.append(Op(name, [inputs[0], *blocks[0].inputs], outputs, {}, blocks))
     elif name == "while":
         ops += _while(inputs, outputs, params, platform)
     elif name in EXPANSIONS:
-        sides: tuple[list[Any], list[Any]]
-        sides = [x.aval for x in equation.invars], [x.aval for x in equation.outvars]
+        sides: Iterable[Iterable[ShapedArray | Var]]
+        sides = (map(_type_of, side) for side in (equation.invars, equation.outvars))
         if name.startswith("random_"):  # only these see how a key is held
             sides = inputs, outputs
         args, results = ([jax.ShapeDtypeStruct(x.shape, x.dtype) for x in side] for side in sides)
@@ -130,7 +137,7 @@ def _name_of(equation: JaxprEqn) -> str:
     if name == "while" and params["cond_jaxpr"].out_avals[0].shape:
         return "batched while"
     if name == "reduce_sum":
-        terms: Any = equation.invars[0].aval
+        terms = _type_of(equation.invars[0])
         count = math.prod(terms.shape[axis] for axis in params["axes"])
         return "long sum" if terms.dtype == np.float32 and count > _LONGEST_FLOAT32_SUM else name
     return name
@@ -152,7 +159,7 @@ def _callee(equation: JaxprEqn, inputs: list[Var], platform: str) -> Call | None
 
 
 def _elementwise(
-    name: str, inputs: list[Var], outputs: list[Var], params: Mapping[str, Any], platform: str
+    name: str, inputs: list[Var], outputs: list[Var], params: Params, platform: str
 ) -> Op:
     if name == "bitcast_convert_type" and inputs[0].dtype.itemsize != outputs[0].dtype.itemsize:
         raise UnsupportedError(f"{name} to another size")
@@ -164,15 +171,13 @@ def _elementwise(
 
 @functools.cache
 def _scalar_block(
-    name: str, dtypes: tuple[np.dtype, ...], params: tuple[tuple[str, Any], ...], platform: str
+    name: str, dtypes: tuple[np.dtype, ...], params: tuple[tuple[str, Hashable], ...], platform: str
 ) -> Block:
     function = functools.partial(scalar_functions(platform)[name], **dict(params))
     return flatten(_traced(function, [jax.ShapeDtypeStruct((), x) for x in dtypes]), platform)
 
 
-def _while(
-    inputs: list[Var], outputs: list[Var], params: Mapping[str, Any], platform: str
-) -> list[Op]:
+def _while(inputs: list[Var], outputs: list[Var], params: Params, platform: str) -> list[Op]:
     """The loop, after whatever it would compute alike at every turn."""
     split, end = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
     carry = [Var(x.shape, x.dtype) for x in outputs]
@@ -219,19 +224,23 @@ def _live(ops: list[Op], outputs: list[Var]) -> list[Op]:
     return kept[::-1]
 
 
-def _traced(function: Callable[..., Any], like: Iterable[Any]) -> ClosedJaxpr:
+def _traced(function: Callable[..., object], like: Iterable[jax.ShapeDtypeStruct]) -> ClosedJaxpr:
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         return trace(function, like)
 
 
-def _variable(aval: Any) -> Var:
+def _type_of(atom: JaxprVar | Literal) -> ShapedArray:
+    return cast(ShapedArray, atom.aval)
+
+
+def _variable(aval: ShapedArray) -> Var:
     dtype = KEY_DTYPE if str(aval.dtype) == "key<fry>" else aval.dtype
     if not isinstance(dtype, np.dtype) or (dtype.kind not in "biu" and dtype.char not in "fd"):
         raise UnsupportedError(f"arrays of {dtype}")
     return Var(tuple(aval.shape), dtype)
 
 
-def _constant(aval: Any, value: Any) -> Var:
+def _constant(aval: ShapedArray, value: ArrayLike) -> Var:
     variable = _variable(aval)
     if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
         with jax.ensure_compile_time_eval():

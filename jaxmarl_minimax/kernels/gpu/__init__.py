@@ -4,18 +4,18 @@ import functools
 import math
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array, Ref, lax
 from jax.extend.core import ClosedJaxpr
 
 from jaxmarl_minimax.kernels.batch import Batch, in_place, run_in_lockstep
-from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
+from jaxmarl_minimax.kernels.compiler.machine import BOOL, UnsupportedError
 from jaxmarl_minimax.kernels.compiler.replay import replay_program
 from jaxmarl_minimax.kernels.gpu.thread import Thread
+from jaxmarl_minimax.kernels.tracing import Tree
 
 _WARP, _BLOCK = 32, 128
 _WARPS_TO_FILL = 1024  # about two for each of an H100's 528 schedulers
@@ -60,7 +60,7 @@ def _trial(program: ClosedJaxpr) -> str | None:
 
 
 def run_item(
-    thread: Thread, batch: Batch, item: Array, inputs: Sequence[Any], fresh: Sequence[Any]
+    thread: Thread, batch: Batch, item: Array, inputs: Sequence[Ref], fresh: Sequence[Ref | None]
 ) -> None:
     """One thread's work, on references to what `buffers` lays out."""
     replay_program(
@@ -71,24 +71,26 @@ def run_item(
     )
 
 
-def buffers(batch: Batch) -> tuple[list[Any], list[jax.ShapeDtypeStruct | None]]:
+def buffers(batch: Batch) -> tuple[list[Array | Ref], list[jax.ShapeDtypeStruct | None]]:
     """The stacked inputs, and the outputs' shapes. An output is None if it is made in place."""
     stacks = map(batch.stacked, range(len(batch.args)))
-    inputs = [_stored(lax.collapse(x[..., None], 1)) for x in stacks]
+    arrays = [lax.collapse(x[..., None], 1).astype(_stored(x.dtype)) for x in stacks]
+    inputs: list[Array | Ref] = list(arrays)
     fresh: list[jax.ShapeDtypeStruct | None] = []
     for i, aval in enumerate(batch.program.out_avals):
         if in_place(batch.program, i):
-            inputs[i] = jax.new_ref(_fenced(inputs[i]))
+            inputs[i] = jax.new_ref(_fenced(arrays[i]))
             fresh.append(None)
         else:
-            dtype = _stored(np.zeros((), aval.dtype)).dtype
-            fresh.append(jax.ShapeDtypeStruct((batch.size, aval.size), dtype))
+            fresh.append(jax.ShapeDtypeStruct((batch.size, aval.size), _stored(aval.dtype)))
     return inputs, fresh
 
 
-def results(batch: Batch, inputs: Sequence[Any], fresh: Sequence[Array | None]) -> Sequence[Array]:
+def results(
+    batch: Batch, inputs: Sequence[Array | Ref], fresh: Sequence[Array | None]
+) -> Sequence[Array]:
     """The batch's outputs, once every item has run."""
-    stored = [jax.freeze(inputs[i]) if x is None else x for i, x in enumerate(fresh)]
+    stored = [jax.freeze(cast(Ref, inputs[i])) if x is None else x for i, x in enumerate(fresh)]
     pairs = zip(_fenced(stored), batch.program.out_avals, strict=True)
     return batch.unstacked([x.astype(aval.dtype) for x, aval in pairs])
 
@@ -103,7 +105,7 @@ def _launch(batch: Batch) -> Sequence[Array]:
     lanes = min(math.ceil(batch.size / _WARPS_TO_FILL), _WARP)
     inputs, shapes = buffers(batch)
 
-    def body(inputs: Sequence[Any], *fresh: Any) -> None:
+    def body(inputs: Sequence[Ref], *fresh: Ref | None) -> None:
         thread = lax.axis_index("block") * _BLOCK + thread_in_block()
         warp, lane = lax.div(thread, np.int32(_WARP)), lax.rem(thread, np.int32(_WARP))
         item = warp * lanes + lane
@@ -122,11 +124,11 @@ def _launch(batch: Batch) -> Sequence[Array]:
     return results(batch, inputs, fresh)
 
 
-def _fenced(arrays: Any) -> Any:
+def _fenced(arrays: Tree) -> Tree:
     """Unfenced, XLA fuses a kernel with an outer loop's slices, and loses its in-place writes."""
     return lax.optimization_barrier(arrays)
 
 
-def _stored(array: Any) -> Any:
+def _stored(dtype: np.dtype) -> np.dtype:
     """Mosaic packs booleans into bits, so they cross as bytes."""
-    return array.astype(jnp.int8) if array.dtype == bool else array
+    return np.dtype(np.int8) if dtype == BOOL else dtype

@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn, cast
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array, Ref, lax
 
 from jaxmarl_minimax.kernels.compiler.machine import (
     BOOL,
@@ -110,9 +110,9 @@ class Thread(Machine):
         with self.scope():
             return list(block())
 
-    def _entry(self, memory: Memory, position: Position) -> tuple[Any, tuple[Array, Value]]:
-        reference, row = memory.handle  # type: ignore[misc]
-        return reference, (row, self.value_of(position))  # type: ignore[has-type]
+    def _entry(self, memory: Memory, position: Position) -> tuple[Ref, tuple[Array, Value]]:
+        reference, row = cast(tuple[Ref, Array], memory.handle)
+        return reference, (row, self.value_of(position))
 
     def _too_large(self) -> NoReturn:
         raise UnsupportedError(f"an array of over {self.most_registers} elements")

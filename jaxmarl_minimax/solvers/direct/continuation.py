@@ -19,8 +19,8 @@ from jaxmarl_minimax.solvers.direct.policy_iteration import Reply, best_reply
 from jaxmarl_minimax.solvers.direct.process import Process, start_value
 from jaxmarl_minimax.solvers.matrix import solve_each_legal
 
-Legal = Bool[np.ndarray, "S actions"]
-Policy = Float[np.ndarray, "S actions"]
+Legal = Bool[np.ndarray, "S _actions"]  # of either side
+Policy = Float[np.ndarray, "S _actions"]
 Values = Float[np.ndarray, "S"]
 
 _LOSSES = 10.0 ** -np.arange(1, 15)  # 1 - discount

@@ -2,19 +2,19 @@
 
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import ArrayLike, Bool, Float
+from jaxtyping import ArrayLike, Bool, Float, PyTree
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.checks import Numbers
 from jaxmarl_minimax.core.pytree import in_any_run
-from jaxmarl_minimax.solvers.bellman import Game, may_be_slow
+from jaxmarl_minimax.solvers.bellman import Flag, Game, may_be_slow
 
-Flag = bool | Bool[Array | np.ndarray, ""]
 Answer = dict[str, Array]
 HostAnswer = Mapping[str, ArrayLike]
 
@@ -47,7 +47,7 @@ def unless_solved(
     possible: Flag,
     solve: Callable[..., HostAnswer],
     shared: tuple[Game | ArrayLike, ...],
-    *matrices: Float[Array, "*#batch m n"],
+    *matrices: Float[Array, "*#batch _ _"],
 ) -> Answer:
     """`answer`, with `solve(*shared, *matrices)` from the host for each item that is not `solved`.
 
@@ -56,7 +56,7 @@ def unless_solved(
     if _is_false(possible):
         return answer
 
-    def on_host(arguments: Any) -> HostAnswer:
+    def on_host(arguments: PyTree) -> HostAnswer:
         found, needed, shared, matrices = jax.tree.map(np.asarray, arguments)
         found = {name: np.array(table) for name, table in found.items()}
         for index in map(tuple, np.argwhere(needed)):
@@ -77,7 +77,7 @@ def _is_false(flag: Flag) -> bool:
     return not checks.is_traced(flag) and not flag
 
 
-def _callback(function: Callable[[Any], HostAnswer], arguments: tuple[Any, ...]) -> Answer:
+def _callback(function: Callable[[PyTree], HostAnswer], arguments: tuple[PyTree, ...]) -> Answer:
     """Its result is shaped like the first argument.
 
     64-bit arrays cross as their bytes, since the thread that gets them may be outside 64-bit mode.
@@ -85,13 +85,13 @@ def _callback(function: Callable[[Any], HostAnswer], arguments: tuple[Any, ...])
     arguments = jax.tree.map(jnp.asarray, arguments)
     types = jax.eval_shape(lambda: arguments)
 
-    def to_bytes(x: Array) -> Array:
+    def to_bytes(x: Numbers) -> Numbers:
         return x.reshape(*x.shape, 1).view(np.uint8) if x.dtype.itemsize == 8 else x
 
-    def from_bytes(x: Array, like: jax.ShapeDtypeStruct) -> Array:
+    def from_bytes(x: Numbers, like: jax.ShapeDtypeStruct) -> Numbers:
         return x.view(like.dtype).reshape(like.shape) if like.dtype.itemsize == 8 else x
 
-    def call(raw: tuple[Any, ...]) -> Answer:
+    def call(raw: tuple[PyTree, ...]) -> HostAnswer:
         given = jax.tree.map(from_bytes, jax.tree.map(np.asarray, raw), types)
         return jax.tree.map(to_bytes, function(given))
 

@@ -28,7 +28,7 @@ class Process(NamedTuple):
     precision: float  # of the tables and policies that it is made from
 
     @classmethod
-    def of(cls, game: Game, reward: Shaped[Array, "S A B K"]) -> "Process":
+    def of(cls, game: Game, reward: Shaped[Array | np.ndarray, "S A B K"]) -> "Process":
         """The game's own, paying `reward`, and not yet discounted. Illegal actions end play."""
         prob, terminal = outcome_probabilities(game), np.asarray(game.terminal)
         rows, outcomes = np.nonzero(np.where(terminal, 0, prob).reshape(-1, prob.shape[-1]))
