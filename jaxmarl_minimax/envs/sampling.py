@@ -7,6 +7,7 @@ integer weights, whose sums are the same in whatever order they are taken.
 import itertools
 from typing import NamedTuple
 
+import chex
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Key
@@ -100,6 +101,7 @@ def _compare(bits: Bits, sums: Int[Array, "n"]) -> Index:
 
 def _search(bits: Bits, sums: Int[Array, "..."], row: tuple[Index, ...], count: Index) -> Index:
     """What `_compare` gives for `sums[*row, :count]`, by bisection."""
+    chex.assert_rank(sums, len(row) + 1)
     drawn = _below(bits, read(sums, *row, count - 1))
 
     def halve(bounds: tuple[Index, Index]) -> tuple[Index, Index]:

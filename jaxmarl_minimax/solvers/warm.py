@@ -4,6 +4,7 @@ Most changes leave it as it was, and most of the rest move it only a little. Bot
 proved at a fraction of the cost of solving afresh.
 """
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -43,6 +44,7 @@ def revise(
 
     Only the tracker of `state` is used, and only once its equilibrium has no closed form.
     """
+    chex.assert_shape(list(known), [(), payoff.shape[:1], payoff.shape[1:]])
     i, j, new = change
     old = read(payoff, i, j)
 

@@ -1,10 +1,11 @@
 """What tabular learners share: their settings, their exploration, and the step toward a target."""
 
-from typing import Any
+from typing import Protocol, runtime_checkable
 
+import chex
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.pytree import frozen
@@ -19,6 +20,20 @@ from jaxmarl_minimax.core.schedules import (
 )
 from jaxmarl_minimax.kernels import random, read
 from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
+
+
+@runtime_checkable
+class CommonTables(Protocol):
+    """What the tables of every `TabularLearner` hold. Q may tell the other's actions apart."""
+
+    @property
+    def q(self) -> Float[Array, "S *actions"]: ...
+    @property
+    def visits(self) -> Int[Array, "S *actions"]: ...
+    @property
+    def values(self) -> Float[Array, "S"]: ...
+    @property
+    def policy(self) -> Float[Array, "S A"]: ...
 
 
 @frozen
@@ -45,22 +60,22 @@ class TabularLearner:
         checks.check_number("initial_noise", self.initial_noise, 0)
 
     def behaviour(
-        self, tables: Any, seat: Seat, state: Int[Array, ""], clock: Clock
+        self, tables: CommonTables, seat: Seat, state: Int[Array, ""], clock: Clock
     ) -> Float[Array, "A"]:
         visits = read(tables.visits, state).sum(dtype=jnp.int32)
         exploration = rate_at(self.exploration, clock, visits)
         return (1 - exploration) * read(tables.policy, state) + exploration * seat.uniform(state)
 
-    def policy(self, tables: Any, seat: Seat) -> Float[Array, "S A"]:
+    def policy(self, tables: CommonTables, seat: Seat) -> Float[Array, "S A"]:
         return tables.policy
 
-    def values(self, tables: Any) -> Float[Array, "S"]:
+    def values(self, tables: CommonTables) -> Float[Array, "S"]:
         return tables.values
 
     def is_scale_free(self) -> bool | Bool[Array, ""]:
         return self._built_in and (self.initial_value == 0) & (self.initial_noise == 0)
 
-    def rescaled(self, tables: Any, factor: Float[Array, ""]) -> Any:
+    def rescaled(self, tables: PyTree, factor: Float[Array, ""]) -> PyTree:
         if not self._built_in:
             return tables
         return tables._replace(q=tables.q * factor, values=tables.values * factor)
@@ -87,9 +102,10 @@ class TabularLearner:
         ]
 
     def _step_toward_target(
-        self, tables: Any, seat: Seat, transition: Transition, clock: Clock
+        self, tables: CommonTables, seat: Seat, transition: Transition, clock: Clock
     ) -> tuple[Float[Array, ""], Int[Array, ""]]:
         """The new Q value and visit count of the entry that was played."""
+        chex.assert_equal_shape([tables.q, tables.visits])  # an extra axis would broadcast
         state, action, other_action, reward, discount, successor = transition
         entry = (state, action, other_action)[: tables.q.ndim]
         old, visits = read(tables.q, *entry), read(tables.visits, *entry)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -39,8 +40,9 @@ class QLearning(TabularLearner):
         new, visits = self._step_toward_target(tables, seat, transition, clock)
         known, legal = jax.tree.map(lambda table: read(table, state), tables), seat.legal_in(state)
         q, counts = write(known.q, new, *played), write(known.visits, visits, *played)
-        known = self._revise(known._replace(q=q, visits=counts), legal, clock)
-        return jax.tree.map(lambda table, row: write(table, row, state), tables, known)
+        revised = self._revise(known._replace(q=q, visits=counts), legal, clock)
+        chex.assert_trees_all_equal_shapes(revised, known)  # `write` would reshape them
+        return jax.tree.map(lambda table, row: write(table, row, state), tables, revised)
 
     def _revise(self, known: Tables, legal: Bool[Array, "A"], clock: Clock) -> Tables:
         """One state's value and policy, given its new Q."""
