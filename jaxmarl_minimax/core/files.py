@@ -15,6 +15,7 @@ import numpy as np
 from jaxmarl_minimax.core import memory
 
 DRAFT = ".draft-"
+_ALWAYS_READABLE = 2**20  # bytes, which take less time to read than the limits do
 
 
 @contextlib.contextmanager
@@ -91,4 +92,5 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 def check_readable(size: int) -> None:
     advice = "open it where there is more"
-    memory.check_fits("its contents", size, "memory", memory.free_memory(), advice)
+    if size > _ALWAYS_READABLE:
+        memory.check_fits("its contents", size, "memory", memory.free_memory(), advice)

@@ -12,10 +12,11 @@ import itertools
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 
 import jax
 import numpy as np
+from jax.stages import Traced, Wrapped
 from jaxtyping import PyTree, PyTreeDef
 
 from jaxmarl_minimax.core.digests import PACKAGE, Identity, closure_of, identify, is_own
@@ -23,30 +24,43 @@ from jaxmarl_minimax.core.pytree import fields_of, is_record
 
 _NEVER_TRACED = tuple(f"{PACKAGE}.{name}" for name in ("sweeps", "results", "plots", "cli"))
 _PLAIN = str, int, float, np.generic, np.dtype
-# Every cache of `jit` is kept apart by this number. Making it empties them all, so that waits.
-_version = functools.cache(jax.make_user_context)
-_new_versions = itertools.count()
-_versions: dict[Identity, int] = {}
+_DISCARDS_PER_EVICTION = 16  # each holds a few megabytes until then
+
+
+class _Version:
+    """JAX keeps the traces made under different versions apart."""
+
+    discarded = False
+
+
+_version = functools.cache(jax.make_user_context)  # making it empties `jit`'s caches, so it waits
+_versions: dict[Identity, _Version] = {}
+_discards = itertools.count(1)
 _thread = threading.local()
 
 
-def call_current(jitted: jax.stages.Wrapped, *args: PyTree) -> PyTree:
+def call_current(jitted: Wrapped, *args: PyTree, **static: Hashable) -> PyTree:
     """Call a function under `jit` that runs whatever code its arguments hold."""
-    with current_code([args], lambda: [jitted.trace(*args)]):
-        return jitted(*args)
+    with current_code([args], lambda: [trace_afresh(jitted, *args, **static)]):
+        return jitted(*args, **static)
+
+
+def trace_afresh(function: Callable[..., PyTree], *args: PyTree, **static: Hashable) -> Traced:
+    """A trace that no cache keeps, even if the function is under `jit`."""
+    plain = getattr(function, "__wrapped__", function)
+    return jax.jit(lambda *args: plain(*args, **static)).trace(*args)
 
 
 @contextlib.contextmanager
-def current_code(
-    trees: Iterable[PyTree], trace: Callable[[], Iterable[jax.stages.Traced]]
-) -> Iterator[None]:
+def current_code(trees: Iterable[PyTree], trace: Callable[[], Iterable[Traced]]) -> Iterator[None]:
     """Inside, `jit` holds no stale trace of the code in `trees`, all of which `trace` traces."""
-    if getattr(_thread, "tracing", False):  # an outer call has seen to it
-        yield
-    elif watch_code(*trees) or _package.is_patched():
-        with _version()(fresh := next(_new_versions)), _tracing():
+    outermost = not getattr(_thread, "tracing", False)
+    if outermost and (watch_code(*trees) or _package.is_patched()):
+        with _version()(fresh := _Version()), _tracing():
             identity = identify(trace())
-        with _version()(_versions.setdefault(identity, fresh)):
+        if (version := _versions.setdefault(identity, fresh)) is not fresh:
+            _discard(fresh)
+        with _version()(version):
             yield
     else:
         yield
@@ -58,6 +72,24 @@ def watch_code(*trees: PyTree) -> bool:
     if found := not all(map(_is_own_structure, set(map(jax.tree.structure, trees)))):
         _version()
     return found
+
+
+def _discard(version: _Version) -> None:
+    """JAX's cache of traces has no bound, and its public way to empty it also drops executables.
+
+    So this evicts the inner functions that were traced, which compiled programs no longer need.
+    """
+    version.discarded = True
+    if next(_discards) % _DISCARDS_PER_EVICTION == 0:
+        with contextlib.suppress(ImportError, AttributeError, TypeError, ValueError):
+            from jax._src.interpreters.partial_eval import trace_to_jaxpr
+
+            for function in {
+                function()
+                for function, context, *_ in trace_to_jaxpr.cache_keys()
+                if any(isinstance(x, _Version) and x.discarded for x in context)
+            } - {None}:
+                trace_to_jaxpr.evict_weakref(function)
 
 
 @contextlib.contextmanager
@@ -97,10 +129,11 @@ def _is_own_code(code: object) -> bool:
 
 
 class _Package:
-    """The members of this package's modules and classes, as they were when first seen."""
+    """The members of this package's modules and classes, as they are and as they were first."""
 
     def __init__(self) -> None:
-        self._members: dict[object, tuple[Mapping[str, object], dict[str, object]]] = {}
+        self._now: dict[object, Mapping[str, object]] = {}
+        self._then: dict[object, dict[str, object]] = {}
         self._imported = 0
 
     def note_imports(self) -> None:
@@ -111,24 +144,22 @@ class _Package:
             if name.startswith(f"{PACKAGE}.") and not name.startswith(_NEVER_TRACED):
                 classes = (x for x in vars(module).values() if isinstance(x, type) and is_own(x))
                 for owner in (module, *classes):
-                    self._members.setdefault(owner, (vars(owner), dict(vars(owner))))
+                    self._then.setdefault(owner, dict(vars(owner)))
+                    self._now.setdefault(owner, vars(owner))
 
     def is_patched(self) -> bool:
         self.note_imports()
-        return any(self._differ(*pair) for pair in list(self._members.values()))
+        with contextlib.suppress(ValueError, TypeError):  # one array has replaced another
+            if self._now == self._then:
+                return False
+        return any(self._differ(now, self._then[owner]) for owner, now in self._now.copy().items())
 
     @staticmethod
     def _differ(now: Mapping[str, object], then: dict[str, object]) -> bool:
-        with contextlib.suppress(ValueError, TypeError):  # one array has replaced another
-            if now == then:
-                return False
-        changed = (x for x in {*now, *then} if now.get(x) is not then.get(x))
-        # Python itself adds a package's modules, and notes such as `__slotnames__`.
-        if any(
-            x in then or not (x[:2] == "__" or isinstance(now[x], types.ModuleType))
-            for x in changed
-        ):
-            return True
+        for name in (x for x in {*now, *then} if now.get(x) is not then.get(x)):
+            # Python itself adds a package's modules, and notes such as `__slotnames__`.
+            if name in then or not (name[:2] == "__" or isinstance(now[name], types.ModuleType)):
+                return True
         then.update(now)
         return False
 

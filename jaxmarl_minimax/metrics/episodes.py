@@ -86,7 +86,9 @@ def evaluate(
     episodes = default_episodes(teams) if episodes is None else episodes
     key = evaluation_key(episodes, seed)
     checks.check_choice("player", player := player or teams.names[0], teams.names)
-    return call_current(score, teams, checked_policies(teams, policy), key, episodes, player)
+    return call_current(
+        score, teams, checked_policies(teams, policy), key, episodes=episodes, player=player
+    )
 
 
 @functools.partial(jax.jit, static_argnames=("episodes", "player"))

@@ -65,7 +65,8 @@ def match(
     horizon = _default_horizon(env) if horizon is None else horizon
     checks.check_count("horizon", horizon)
     policies, key = checked_policies(env, (row, col)), evaluation_key(episodes, seed)
-    return _score(env, call_current(outcomes, env, policies, key, episodes, horizon))
+    played = call_current(outcomes, env, policies, key, episodes=episodes, horizon=horizon)
+    return _score(env, played)
 
 
 @functools.partial(jax.jit, static_argnames=("episodes", "horizon"))

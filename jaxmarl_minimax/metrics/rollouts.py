@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int, Key, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.memory import check_memory
 from jaxmarl_minimax.core.pytree import frozen
-from jaxmarl_minimax.core.retracing import call_current, current_code
+from jaxmarl_minimax.core.retracing import call_current, current_code, trace_afresh
 from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
 from jaxmarl_minimax.metrics.episodes import Frame, evaluation_key, play
 from jaxmarl_minimax.metrics.play import Frozen, PoliciesLike, checked_policies
@@ -84,7 +84,9 @@ def rollout(
         checks.check_count("horizon", horizon)
     teams = as_teams(env)
     args = teams, checked_policies(teams, policies), evaluation_key(episodes, seed)
-    with current_code(args, lambda: [_record.trace(*args, episodes, horizon)]):
+    with current_code(
+        args, lambda: [trace_afresh(_record, *args, episodes=episodes, horizon=horizon)]
+    ):
         check_memory("the episodes", _record.eval_shape(*args, episodes, horizon), _FEWER)
         return Episodes(*_record(*args, episodes, horizon), teams)
 

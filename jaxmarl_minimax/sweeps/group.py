@@ -21,6 +21,7 @@ from jaxmarl_minimax.sweeps import stages
 from jaxmarl_minimax.sweeps.warm_start import WarmStart
 
 Shapes = dict[str, jax.ShapeDtypeStruct]
+Tracer = Callable[..., Traced]  # of a stage and its arguments
 Leaves = list[PyTree]  # each an array, its shape, or None
 
 
@@ -53,14 +54,18 @@ class Group:
     """
 
     def __init__(
-        self, points: Sequence[int], jobs: Sequence[Job], warm_start: WarmStart | None
+        self,
+        points: Sequence[int],
+        jobs: Sequence[Job],
+        warm_start: WarmStart | None,
+        trace: Tracer,
     ) -> None:
-        self.points, self.warm_start = np.array(points), warm_start
+        self.points, self.warm_start, self._trace = np.array(points), warm_start, trace
         self.start = warm_start.shapes(points[0]) if warm_start else None
         self._job_structure = jax.tree.structure(jobs[0])
         self._columns = [_column(x) for x in zip(*map(jax.tree.leaves, jobs), strict=True)]
         self.job = self._job_at(0)
-        self.preparation = _trace(stages.prepare, self.job)
+        self.preparation = self._trace(stages.prepare, self.job)
         self.context = self.preparation.out_info
         if warm_start:
             self._trace_run(None)
@@ -83,7 +88,7 @@ class Group:
         """Every program of one run. No batch size or number of devices has a part in them."""
         step = np.int32(0)
         arguments = self.job, self.context, self.shapes.run, Clock(step, step), step
-        return [self.preparation, *self._traced, _trace(stages.advance, *arguments)]
+        return [self.preparation, *self._traced, self._trace(stages.advance, *arguments)]
 
     def digest(self) -> str:
         """Of the numbers and tables that each point gives to those programs."""
@@ -119,10 +124,10 @@ class Group:
 
     def _trace_run(self, start: Shapes | None) -> None:
         both = self.job, self.context
-        begun = _trace(stages.init, *both, (jax.ShapeDtypeStruct((), np.uint32), start))
+        begun = self._trace(stages.init, *both, (jax.ShapeDtypeStruct((), np.uint32), start))
         run = stacked_shapes(begun.out_info)
         scored, kept = (
-            _trace(x, *both, run) for x in (stages.evaluate, stages.policies_and_tables)
+            self._trace(x, *both, run) for x in (stages.evaluate, stages.policies_and_tables)
         )
         self._traced = begun, scored, kept
         self.shapes = RunShapes(run, scored.out_info[1], *kept.out_info)
@@ -135,12 +140,17 @@ class Group:
         return jax.tree.unflatten(self._job_structure, [x[point % len(x)] for x in self._columns])
 
 
-def group_jobs(jobs: Sequence[Job], warm_start: WarmStart | None = None) -> list[Group]:
+def group_jobs(
+    jobs: Sequence[Job], warm_start: WarmStart | None = None, trace: Tracer | None = None
+) -> list[Group]:
     members: dict[Hashable, list[int]] = {}
     for point, job in enumerate(jobs):
         leaves, structure = jax.tree.flatten((job, warm_start and warm_start.shapes(point)))
         members.setdefault((structure, *map(np.shape, leaves)), []).append(point)
-    return [Group(points, [jobs[i] for i in points], warm_start) for points in members.values()]
+    return [
+        Group(points, [jobs[i] for i in points], warm_start, trace or _trace)
+        for points in members.values()
+    ]
 
 
 def stacked_shapes(shapes: PyTree, *lengths: int) -> PyTree:

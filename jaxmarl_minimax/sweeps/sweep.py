@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.job import DEFAULT_POINTS, Job, check_experiment, evaluation_steps
-from jaxmarl_minimax.core.retracing import current_code
+from jaxmarl_minimax.core.retracing import current_code, trace_afresh
 from jaxmarl_minimax.results.failures import warn_of_failures
 from jaxmarl_minimax.results.result import Result
 from jaxmarl_minimax.sweeps import resources
@@ -88,7 +88,8 @@ def sweep(
 
         def trace() -> list[jax.stages.Traced]:
             with compiling.running():
-                return [x for group in group_jobs(swept.jobs, warm_start) for x in group.trace()]
+                groups = group_jobs(swept.jobs, warm_start, trace_afresh)
+                return [program for group in groups for program in group.trace()]
 
         with current_code(swept.jobs, trace):
             shown = Progress(progress and not hosts.rank)

@@ -66,8 +66,7 @@ def challenge(
     )
     kept = train(jax.random.key(seed), experiment, steps, points=1).policies
     policies = {name: experiment.policy(kept, name) for name in teams.names}
-    played = call_current(
-        outcomes, teams, checked_policies(teams, policies), key, episodes, horizon
-    )
+    frozen = checked_policies(teams, policies)
+    played = call_current(outcomes, teams, frozen, key, episodes=episodes, horizon=horizon)
     win, loss = wins_and_losses(teams, played, player)
     return {"value": played.payoff[player].mean(), "win": win.mean(), "loss": loss.mean()}

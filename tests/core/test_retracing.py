@@ -14,6 +14,7 @@ import numpy as np
 import pandas
 import pytest
 import scipy.sparse
+from jax._src.interpreters.partial_eval import trace_to_jaxpr
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.core import retracing
@@ -96,6 +97,21 @@ def test_a_kernel_and_a_callback_are_compiled_again_only_after_a_change(caplog):
             with jax.log_compiles():
                 assert retracing.call_current(call, function, np.float32(2)).item() == 2 * data.rate
             assert caplog.text.count("Finished XLA compilation of jit(call)") == compilations
+
+
+def test_discarded_traces_are_freed_and_nothing_is_compiled_again(monkeypatch, caplog):
+    monkeypatch.setattr(retracing, "_DISCARDS_PER_EVICTION", 1)
+
+    @jax.jit
+    def inner(x):
+        return (x + np.arange(3)).sum()
+
+    job = Reader(extra=lambda: inner(np.ones(3)))
+    sweep(job)
+    with jax.log_compiles():
+        assert [sweep(job).final.read.item() for _ in range(2)] == [6, 6]
+    assert "Finished XLA compilation" not in caplog.text
+    assert not any(key[0]() is inner.__wrapped__ for key in trace_to_jaxpr.cache_keys())
 
 
 def test_only_a_patch_makes_the_packages_own_code_be_traced_again(monkeypatch):

@@ -102,6 +102,7 @@ def test_any_damage_is_named_or_harmless(out):
 
 
 def test_a_folder_too_large_for_memory_is_refused(out, monkeypatch):
-    monkeypatch.setattr(memory, "free_memory", lambda: 100)
+    (out / "settings.json").write_text(" " * 2**21)
+    monkeypatch.setattr(memory, "free_memory", lambda: 10**6)
     with pytest.raises(ValueError, match=r"cannot read .* of memory, and there is room for"):
         jm.load(out)
