@@ -119,7 +119,8 @@ def _is_own_value(value: object) -> bool:
         fields = (getattr(value, field.name) for field in fields_of(value))
         return _is_own_code(type(value)) and all(map(_is_own_value, fields))
     if isinstance(value, types.FunctionType):
-        return _is_own_code(value) and all(map(_is_own_value, closure_of(value)))
+        own = _is_own_code(value) and not hasattr(value, "__wrapped__")  # which borrows a module
+        return own and all(map(_is_own_value, closure_of(value)))
     return isinstance(value, type) and _is_own_code(value)
 
 

@@ -180,7 +180,9 @@ class Result:
 
 
 def _unpadded(by_seed: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    return by_seed[:, *map(slice, shape), *[0] * (by_seed.ndim - 1 - len(shape))]
+    gained = by_seed.ndim - 1 - len(shape)
+    index: list[slice | int] = [slice(None), *map(slice, shape), *[0] * gained]
+    return by_seed[tuple(index)]
 
 
 def describe_machine(workers: Sequence[jax.Device]) -> Entries:

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import json
 import shutil
@@ -13,7 +14,7 @@ import optax
 import pytest
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.core.pytree import by_path, frozen
 from jaxmarl_minimax.results.description import Description, describe
 from jaxmarl_minimax.results.rebuild import rebuild
 from tests.sweeps.walk import Walk
@@ -61,6 +62,13 @@ def test_descriptions_tell_code_apart_and_are_the_same_in_another_process():
     assert other.stdout.decode().strip() == str(mine)
 
 
+def test_what_is_given_must_have_been_made_with_the_same_numbers():
+    experiment = jm.Experiment(jm.make("pursuit"), jm.SharedDQN(optimiser=optax.adam(0.1)))
+    assert round_trip(experiment, **{"learner.optimiser": optax.adam(0.1)}).learner.optimiser
+    with pytest.raises(ValueError, match=r"learner\.optimiser: not what the sweep ran with"):
+        round_trip(experiment, **{"learner.optimiser": optax.adam(0.2)})
+
+
 def test_using_a_module_does_not_change_its_description():
     module = network(nn.relu)()
     before = describe(module)
@@ -98,6 +106,36 @@ def test_a_users_own_code_has_to_be_given(soccer):
         round_trip(experiment, **{"learner.exploration": Mine(0.3)}).learner.exploration.rate == 0.3
     )
     chex.assert_trees_all_equal(round_trip(experiment, "env"), soccer)
+
+
+def test_a_field_that_a_class_has_gained_or_lost_is_never_guessed(monkeypatch):
+    stored = Description.of([jm.Ramp(1.0, 0.0, 0.3)], precision="float32")
+    del stored.shared["share"]
+    with pytest.raises(ValueError, match=r"before Ramp had share.*given=\{'share'"):
+        rebuild(stored, 0, "", {})
+    assert rebuild(stored, 0, "", {"share": 0.7}).share == 0.7
+    monkeypatch.setattr(jm.Ramp, "before_added", (("share", 1.0),), raising=False)
+    assert rebuild(stored, 0, "", {}).share == 1
+    stored.shared["delay"] = 2
+    with pytest.raises(ValueError, match="ran with delay, which this version's Ramp does not"):
+        rebuild(stored, 0, "", {})
+
+
+def test_the_learners_policy_needs_no_metric_or_opponent_of_the_users():
+    env, learner = jm.make("large-soccer"), jm.MinimaxDQN(hidden=(4,))
+    made = jm.Experiment(env, learner, lambda _: np.ones(5) / 5, metrics={"own": lambda _: 1})
+    weights = by_path({"network": made.job.param_shapes("row")})
+    result = dataclasses.replace(
+        jm.sweep(Walk(), 1, 1, progress=False),
+        description=Description.of([made], precision="float32"),
+        policies={name: np.zeros((1, *x.shape), x.dtype) for name, x in weights.items()},
+        shapes=[{"points": [0], "policies": {name: x.shape for name, x in weights.items()}}],
+        jobs=(),
+    )
+    assert result.policy().agent.hidden == result.policy(player="row").agent.hidden == (4,)
+    with pytest.raises(ValueError, match=r"opponent was <lambda>.*given="):
+        result.policy(player="col")
+    assert result.policy(player="col", given={"opponent": made.opponent}) is made.opponent
 
 
 def test_a_stored_run_of_format_1_still_opens():
