@@ -108,10 +108,9 @@ def nash_conv(run: ExactSnapshot) -> Float[Array, ""]:
 
 
 def expected_return(run: ExactSnapshot) -> Float[Array, ""]:
-    """The pair's values lie between the two worst cases, so their mean is a good start."""
-    search = _search(run.worst_case["row"] / 2 + run.worst_case["col"] / 2)
     row, col = (run.policies[side] for side in SIDES)
-    return run.sign * expected_payoff(run.env, row, col, search, run.slow)
+    bounds = run.worst_case["row"], run.worst_case["col"]
+    return run.sign * expected_payoff(run.env, row, col, bounds, _CURVE_TOLERANCE, run.slow)
 
 
 def start_policy(run: ExactSnapshot) -> Float[Array, "A"]:

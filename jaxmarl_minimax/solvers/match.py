@@ -6,15 +6,16 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.checks import Numbers, Table
-from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.core.pytree import frozen, in_any_run
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Game
 from jaxmarl_minimax.solvers.direct import fallback
+from jaxmarl_minimax.solvers.occupancy import pushed_payoff
 from jaxmarl_minimax.solvers.response import as_policy
 
 
@@ -89,17 +90,25 @@ def match(
 
 
 def expected_payoff(
-    game: Game, row: Float[Array, "S A"], col: Float[Array, "S B"], search: mdp.Search, slow: bool
+    game: Game,
+    row: Float[Array, "S A"],
+    col: Float[Array, "S B"],
+    bounds: tuple[Float[Array, "S"], Float[Array, "S"]],
+    tolerance: float,
+    slow: bool,
 ) -> Float[Array, ""]:
-    """`match`'s `value` alone, without its checks. For `slow`, see `Handover`."""
-    limit, possible, slow = fallback.Handover.of(game, search.max_iterations, slow)
+    """`match`'s `value` alone, given both policies' worst cases. For `slow`, see `Handover`."""
+    limit, possible, slow = fallback.Handover.of(game, bellman.MAX_ITERATIONS, slow)
     model = mdp.Model.of(game, slow)
-    value = mdp.evaluate(game, model, search._replace(max_iterations=limit), row, col)
-    solve = functools.partial(_solved_directly, figures=["value"])
-    found = fallback.unless_solved(
-        {"value": value}, ~jnp.isnan(value), possible, solve, (game,), row, col
-    )
-    return found["value"]
+    search = mdp.Search(bounds[0] / 2 + bounds[1] / 2, tolerance, limit)
+    iterate = functools.partial(mdp.evaluate, game, model, search, row, col)
+    if not slow and jax.default_backend() == "cpu":
+        pushed = pushed_payoff(game, model.backup, row, col, *bounds, tolerance)
+        gave_up = jnp.isnan(pushed)
+        return jnp.where(gave_up, lax.cond(in_any_run(gave_up), iterate, lambda: pushed), pushed)
+    solve, answer = functools.partial(_solved_directly, figures=["value"]), {"value": iterate()}
+    solved = ~jnp.isnan(answer["value"])
+    return fallback.unless_solved(answer, solved, possible, solve, (game,), row, col)["value"]
 
 
 def _rewards(game: Game) -> dict[str, Numbers]:

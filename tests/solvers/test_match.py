@@ -1,12 +1,16 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.learners.tabular.player import uniform
+from jaxmarl_minimax.solvers import mdp
+from jaxmarl_minimax.solvers.match import expected_payoff
+from jaxmarl_minimax.solvers.occupancy import pushed_payoff
 from scripts.hard_games import corridor
 
 
@@ -86,3 +90,27 @@ def test_the_undiscounted_total_decides(prizes, discount, win, loss):
     for play in (jm.match, jax.jit(jm.match)):
         score = play(corridor(prizes, discount), np.array([1, 0]), np.array([1, 0]))
         assert (score.win, score.loss, score.exact) == (win, loss, True)
+
+
+@pytest.mark.parametrize(("discount", "pushed"), [(0, True), (0.6, True), (0.999, False)])
+@pytest.mark.parametrize("scale", [1e-20, 1e9])
+def test_a_pairs_payoff_is_the_linear_systems_whichever_way_it_is_found(discount, pushed, scale):
+    rng = np.random.default_rng(1)
+    transition = rng.dirichlet(np.ones(6), (6, 3, 2)) * (rng.random((6, 3, 2, 6)) < 0.4)
+    transition += 0.5 * np.eye(6)[:, None, None]
+    transition /= transition.sum(-1, keepdims=True)
+    reward = scale * rng.normal(1, 1, (6, 3, 2))
+    game = jm.MarkovGame.from_dense(reward, transition, discount=discount)
+    row, col = np.eye(3)[rng.integers(3, size=6)], rng.dirichlet(np.ones(2), 6)
+    paid, moves = (np.einsum("sa,sb,sab...->s...", row, col, x) for x in (reward, transition))
+    expected = np.linalg.solve(np.eye(6) - float(game.discount) * moves, paid)[0]
+
+    row, col = jnp.float32(row), jnp.float32(col)
+    bounds = jm.best_response(game, row).values, jm.best_response(game, col, player="col").values
+    found = _expected_payoff(game, row, col, bounds, 1e-5, False)
+    assert found == pytest.approx(expected, rel=3e-5, abs=0)
+    backup = mdp.Model.of(game, False).backup
+    assert np.isfinite(pushed_payoff(game, backup, row, col, *bounds, 1e-5)) == pushed
+
+
+_expected_payoff = jax.jit(expected_payoff, static_argnums=(4, 5))
