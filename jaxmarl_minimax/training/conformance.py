@@ -1,6 +1,5 @@
 """The check that tells you what your own learner gets wrong."""
 
-import dataclasses
 import functools
 import warnings
 
@@ -12,7 +11,6 @@ from jaxtyping import Bool, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent, Hooks
 from jaxmarl_minimax.core.environment import View, check_members
-from jaxmarl_minimax.core.pytree import by_path
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.conformance import check_alike, check_finite, naming
 from jaxmarl_minimax.envs.markov_game import MarkovGame
@@ -54,26 +52,19 @@ def check_learner(learner: Learner | Agent, env: Environment | None = None) -> N
 
 
 def _check_agent(agent: PyTree, env: Environment) -> None:
-    Experiment(env, agent)  # which checks its members
-    teams, key, steps = as_teams(env), jax.random.key(0), _UPDATES * agent.unroll
+    teams, key = as_teams(env), jax.random.key(0)
     name, *others = teams.names
+    experiment = Experiment(env, agent, "random" if others else "self")
     loop = RolloutLoop(teams, {name: agent}, dict.fromkeys(others), name, None, None)
-    team, hooks = loop.envs.teams[name], Hooks(agent)
-
-    @jax.jit
-    def collect(agent: Agent, run: PyTree, clock: Clock) -> PyTree:
-        return dataclasses.replace(loop, agents={name: agent}).collect(run, clock)[:2]
-
+    team, hooks, steps = loop.envs.teams[name], Hooks(agent), _UPDATES * agent.unroll
     with naming("init or act" if agent.unroll > 1 else "init"):
-        run = jax.jit(lambda x: dataclasses.replace(loop, agents={name: x}).init(key))(agent)
-    for path, leaf in by_path(run.states[name]).items():
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-            raise ValueError(f"the train state holds a key, {path}: use the one that is passed in")
-    update, rollout = jax.jit(type(agent).update), []
+        run = jax.jit(functools.partial(loop.init))(key)
+    collect, update = (jax.jit(functools.partial(x)) for x in (loop.collect, agent.update))
+    rollout = []
     for step in range(steps):
         clock, state = Clock(jnp.int32(step), jnp.int32(steps)), run.states[name]
         with naming("act" if run.memory[name] is None else "act or remember"):
-            run, taken = collect(agent, run, clock)
+            run, taken, _ = collect(run, clock)
         view, actions = taken[name].view, np.asarray(taken[name].action)
         chosen = actions[:, None] == np.arange(team.actions)[None]
         checks.check_each("act's actions", actions, chosen.any(1), "there is no such action")
@@ -82,8 +73,8 @@ def _check_agent(agent: PyTree, env: Environment) -> None:
         rollout.append(taken[name])
         if len(rollout) == agent.unroll:
             with naming("update"):
-                stacked = jax.tree.map(lambda *x: np.stack(x), *rollout)
-                run.states[name], rollout = update(agent, state, team, key, stacked, clock), []
+                stacked = jax.tree.map(lambda *x: jnp.stack(x), *rollout)
+                run.states[name], rollout = update(state, team, key, stacked, clock), []
             check_alike("update", state, run.states[name], "Give each field a dtype in init")
     check_finite("params", params := run.states[name].params)
     with naming("policy"):
@@ -94,6 +85,8 @@ def _check_agent(agent: PyTree, env: Environment) -> None:
     with naming("warm_start"):
         warm = hooks.warm_start(state, params)
     check_alike("warm_start", state, warm, "Keep the state's other fields")
+    with naming("training"):  # where the agent's own fields are traced too
+        jax.eval_shape(functools.partial(train, steps=1, points=1), key, experiment)
 
 
 def _check_legal(method: str, chosen: Bool[np.ndarray, "batch actions"], view: View) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int, Key, PyTree
+from jaxtyping import ArrayLike, Float, Int, Key, PyTree, PyTreeDef
 
 from jaxmarl_minimax.core.agent import Agent, Hooks
 from jaxmarl_minimax.core.pytree import Number
@@ -36,7 +36,9 @@ class Context(NamedTuple):
 
 
 class Run(NamedTuple):
-    training: rollout_loop.Run
+    """One seed. `training` is as `_packed` leaves it."""
+
+    training: rollout_loop.Run | list[Array]
     worst_case: exact.WorstCase | None
 
 
@@ -71,24 +73,26 @@ class TeamJob:
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
         truth = context.truth
-        return Run(self._loop(context.teams).init(key), truth and truth.first_guess)
+        return Run(_packed(self._loop(context.teams).init(key)), truth and truth.first_guess)
 
     def warm_start(self, context: Context, run: Run, params: Mapping[str, PyTree]) -> Run:
-        return run._replace(training=self._loop(context.teams).warm_start(run.training, params))
+        loop, training = self._opened(context.teams, run)
+        return run._replace(training=_packed(loop.warm_start(training, params)))
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
-        return run._replace(training=self._loop(context.teams).advance(run.training, clock, stop))
+        loop, training = self._opened(context.teams, run)
+        return run._replace(training=_packed(loop.advance(training, clock, stop)))
 
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
-        loop, truth = self._loop(context.teams), context.truth
-        policies = loop.policies(loop.params(run.training))
-        tables = split_tables(loop.learnt(run.training), self.player, len(policies))
-        curves_key = run.training.key(CURVES)
+        (loop, training), truth = self._opened(context.teams, run), context.truth
+        policies = loop.policies(loop.params(training))
+        tables = split_tables(loop.learnt(training), self.player, len(policies))
+        curves_key = training.key(CURVES)
         own_key = random.fold_in(curves_key, jnp.uint32(2**32 - 1))
         snapshot: Snapshot
         if truth is None or run.worst_case is None:
             shown = {name: "random" if x is None else x for name, x in policies.items()}
-            latest = run.training.states[self.player].params
+            latest = training.states[self.player].params
             snapshot = sampled.SampledSnapshot(
                 *(self.env, self.player, *tables, shown, own_key, None),
                 *(loop.env, policies, loop.episodes_in(loop.env), curves_key, latest),
@@ -104,10 +108,10 @@ class TeamJob:
         return run._replace(worst_case=snapshot.worst_case), metrics
 
     def params(self, run: Run) -> dict[str, PyTree]:
-        return self._loop(as_teams(self.env)).params(run.training)
+        return RolloutLoop.params(*self._opened(as_teams(self.env), run))
 
     def learnt(self, run: Run) -> dict[str, PyTree]:
-        return self._loop(as_teams(self.env)).learnt(run.training)
+        return RolloutLoop.learnt(*self._opened(as_teams(self.env), run))
 
     def policy_tables(self, run: Run) -> dict[str, Float[Array, "S _actions"]]:
         if self._game is None:
@@ -138,6 +142,16 @@ class TeamJob:
         frozen = {k: _frozen(teams, k, x) for k, x in self.players.items() if k not in agents}
         return RolloutLoop(teams, agents, frozen, self.player, self.restart, self.episodes)
 
+    def _opened(self, teams: Teams, run: Run) -> tuple[RolloutLoop, rollout_loop.Run]:
+        loop = self._loop(teams)
+        if isinstance(run.training, rollout_loop.Run):
+            return loop, run.training
+        fresh, structure = jax.tree.flatten(loop.init(jax.random.key(0)))  # dead code, once traced
+        return loop, structure.unflatten(
+            jax.random.wrap_key_data(x, impl=jax.random.key_impl(like)) if _is_key(like) else x
+            for x, like in zip(run.training, fresh, strict=True)
+        )
+
     def _tabulated(self, policies: Mapping[str, Frozen]) -> dict[str, tuple[Array, Array | None]]:
         """Each side's policy in every state of a Markov game, and its values if it has any."""
         assert self._game is not None
@@ -150,6 +164,28 @@ class TeamJob:
                 assert isinstance(policy, Policy)
                 tables[side] = _in_every_state(policy, len(seat.legal))
         return tables
+
+
+def _packed(run: rollout_loop.Run) -> rollout_loop.Run | list[Array]:
+    """A run passes from one compiled program to another, and to disk.
+
+    Keys cannot, nor can functions, such as the optimiser in Flax's `TrainState`. A run that holds
+    any travels as its bare arrays, and each program builds the rest again.
+    """
+    leaves, structure = jax.tree.flatten(run)
+    if not any(map(_is_key, leaves)) and not _holds_functions(structure):
+        return run
+    return [jax.random.key_data(x) if _is_key(x) else x for x in leaves]
+
+
+def _is_key(leaf: ArrayLike) -> bool:
+    return jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
+
+
+def _holds_functions(structure: PyTreeDef) -> bool:
+    _, constants = structure.node_data() or (None, None)
+    own = any(map(callable, jax.tree.leaves(constants)))
+    return own or any(map(_holds_functions, structure.children()))
 
 
 def _frozen(teams: Teams, name: str, player: PyTree) -> Frozen:

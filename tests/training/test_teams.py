@@ -2,10 +2,12 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
+from flax.training.train_state import TrainState
 
 import jaxmarl_minimax as jm
-from tests.training.toys import Recall, Reinforce, Remembering, Tag
+from tests.training.toys import Recall, Reinforce, Remembering, State, Tag
 
 KEY = jax.random.key(0)
 DQN = jm.SharedDQN(hidden=16, parallel=16, batch_size=32, replay_size=512, n_step=1, discount=0)
@@ -106,6 +108,36 @@ def test_a_rollout_spans_episodes_however_the_run_is_cut_up():
     assert done[:, 0].tolist() == [0, 1, 0, 0]
     np.testing.assert_array_equal(next_memory, cue)
     np.testing.assert_array_equal(memory, cue * np.array([[1], [1], [0], [1]]))
+
+
+class KeyedState(TrainState):
+    key: jax.Array
+
+
+@jm.frozen
+class InFlaxStyle(Reinforce):
+    """Its train state holds a key, and an optimiser that closes over a traced setting."""
+
+    def init(self, key, team, view):
+        params = {"weights": super().init(key, team, view).params}
+        return KeyedState.create(apply_fn=None, params=params, tx=optax.sgd(-self.rate), key=key)
+
+    def policy(self, params, team, view):
+        return super().policy(params["weights"], team, view)
+
+    def update(self, state, team, key, rollout, clock):
+        gradient = Reinforce(1.0).update(State(0, 0), team, key, rollout, clock).params
+        return state.apply_gradients(grads={"weights": gradient}, key=key)
+
+
+def test_a_flax_train_state_survives_a_sweep_with_checkpoints_and_a_warm_start(tmp_path):
+    jm.check_learner(InFlaxStyle())
+    prey = jm.Experiment(Tag(), InFlaxStyle(), "random", episodes=64, player="prey")
+    options = {"points": 2, "progress": False, "grid": {"learner.rate": [0.0, 3.0]}}
+    first = jm.sweep(prey, 1, 300, out=tmp_path, checkpoint_seconds=0, **options)
+    np.testing.assert_allclose(first.final["return"][:, 0], [3, 6], atol=0.5)
+    second = jm.sweep(prey, 1, 1, init=jm.load(tmp_path), **options)
+    np.testing.assert_array_equal(second.metrics["return"][..., 0], first.final["return"])
 
 
 @pytest.mark.parametrize(
