@@ -13,10 +13,11 @@ from jaxmarl_minimax.core import checks, references
 from jaxmarl_minimax.core.pytree import assign
 from jaxmarl_minimax.envs import standard_games
 from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.names import Frame
 from jaxmarl_minimax.envs.pursuit.task import Pursuit
 from jaxmarl_minimax.envs.soccer import LargeSoccer, soccer
 from jaxmarl_minimax.interop import from_jaxmarl, openspiel
-from jaxmarl_minimax.interop.files import READERS
+from jaxmarl_minimax.interop.files import READERS, read_table
 
 GAMES: dict[str, Callable[..., Any]] = {
     "matching-pennies": functools.partial(MarkovGame.from_matrix, [[1, -1], [-1, 1]]),
@@ -70,8 +71,8 @@ def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
     """Build a game, or another environment.
 
     Args:
-        source: A name from the catalogue; a `.csv`, `.tsv`, `.txt`, `.nfg` or `.npz` file;
-            `"openspiel:NAME(parameters)"`; a `pyspiel.Game`; or `"jaxmarl:NAME"`.
+        source: A name from the catalogue; a file, such as `.csv`, `.xlsx`, `.nfg` or `.npz`; a
+            pandas DataFrame; `"openspiel:NAME(parameters)"`; a `pyspiel.Game`; or `"jaxmarl:NAME"`.
             `"module:name"` imports a class, a factory function or an instance of your own.
         **options: The game's own, such as `discount`. A `MarkovGame` also takes `horizon`, for
             `MarkovGame.with_horizon`.
@@ -97,8 +98,9 @@ def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
 def check_options(source: Any, options: Iterable[str]) -> None:
     _, build = _find(source)
     known = _options(build) | ({} if isinstance(build, type) else {"horizon": None})
+    name = "DataFrame" if isinstance(source, Frame) else source
     for option in options:
-        checks.check_choice(f"{source} option", option, known)
+        checks.check_choice(f"{name} option", option, known)
 
 
 def is_own_code(source: object) -> bool:
@@ -118,11 +120,13 @@ def _options(build: Callable[..., Any]) -> dict[str, Any]:
 
 def _find(source: Any) -> tuple[str | None, Callable[..., Any]]:
     """A name that finds the game again from any folder, if it has one, and what builds it."""
+    if isinstance(source, Frame):
+        return None, functools.partial(read_table, source)
     if hasattr(source, "new_initial_state"):
         return None, functools.partial(openspiel.from_openspiel, source)
     if not isinstance(source, str | os.PathLike):
         raise ValueError(
-            f"a game is a name, a file or a pyspiel.Game, not a {type(source).__name__}"
+            f"a game is a name, a file, a DataFrame or a pyspiel.Game, not {type(source).__name__}"
         )
     name, path = os.fspath(source), Path(source).expanduser()
     if name.startswith(openspiel.PREFIX):

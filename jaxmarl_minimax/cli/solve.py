@@ -1,7 +1,8 @@
 """`jaxmarl-minimax solve`."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Annotated, TypedDict, cast
 
 import typer
 
@@ -12,6 +13,19 @@ from jaxmarl_minimax.cli.output import format_probabilities, print_json, print_t
 if TYPE_CHECKING:
     from jaxmarl_minimax.envs.markov_game import MarkovGame
     from jaxmarl_minimax.solvers.certificate import GameSolution
+
+_BYTES_AN_OUTCOME = 100  # that a solver needs, beside the game's own tables
+
+
+class _Answer(TypedDict):
+    lower: float
+    upper: float
+    gap: float
+    value: float
+    values: list[float]
+    row: list[list[float]]
+    col: list[list[float]]
+    iterations: int
 
 
 def solve(
@@ -24,22 +38,28 @@ def solve(
     """Solve a game exactly, in float64."""
     import jax
 
+    from jaxmarl_minimax.core.memory import check_fits, free_memory
+
     settings = options.with_game_settings(settings, discount=discount, horizon=horizon)
     game_options = options.parse_game_options("solve", settings)
     with jax.enable_x64(True):
         tables = jm.make(game, **game_options)
         if not isinstance(tables, jm.MarkovGame):
             raise ValueError(f"{game} has no tables to solve; train it instead")
+        outcomes = tables.reward.size
+        what, needed = f"{game}'s {outcomes:,} outcomes", outcomes * _BYTES_AN_OUTCOME
+        check_fits(what, needed, "memory to solve", free_memory(), "use a smaller game")
         answer = _solve_as_matrix(tables) or _solve_by_iteration(game, tables)
 
     if json:
         names = {"names": vars(tables.names)} if tables.names else {}
-        print_json(answer | names, default=str)
+        read = {"shape": tables.reward.shape[1:3], "labels": _labels(tables)}
+        print_json({**answer, **read, **names}, default=str)
     else:
         print_table(_summary(game, tables, answer))
 
 
-def _solve_as_matrix(game: "MarkovGame") -> dict[str, Any] | None:
+def _solve_as_matrix(game: "MarkovGame") -> _Answer | None:
     """The answer if the game is one matrix, played once or for ever: far less to compile."""
     import jax
     import numpy as np
@@ -58,16 +78,19 @@ def _solve_as_matrix(game: "MarkovGame") -> dict[str, Any] | None:
     lower, upper = plays * (stage.row @ payoff).min(), plays * (payoff @ stage.col).max()
     if not np.isfinite(value):
         return None
-    policies = {"row": [stage.row.tolist()], "col": [stage.col.tolist()]}
-    bounds = {
-        "lower": min(lower, value),
-        "upper": max(upper, value),
-        "gap": plays * stage.gap.item(),
-    }
-    return {**bounds, "value": value, "values": [value], **policies, "iterations": 1}
+    return _Answer(
+        lower=min(lower, value),
+        upper=max(upper, value),
+        gap=plays * stage.gap.item(),
+        value=value,
+        values=[value],
+        row=[stage.row.tolist()],
+        col=[stage.col.tolist()],
+        iterations=1,
+    )
 
 
-def _solve_by_iteration(name: str, game: "MarkovGame") -> dict[str, Any]:
+def _solve_by_iteration(name: str, game: "MarkovGame") -> _Answer:
     import jax
 
     solution = jax.device_get(jm.solve_game(game))
@@ -75,8 +98,7 @@ def _solve_by_iteration(name: str, game: "MarkovGame") -> dict[str, Any]:
         raise ValueError(
             f"{name} {_why_unsolved(solution)}; try a lower --discount, or a --horizon"
         )
-    fields = "lower", "upper", "gap", "value", "values", "row", "col", "iterations"
-    return {field: getattr(solution, field).tolist() for field in fields}
+    return cast(_Answer, {key: getattr(solution, key).tolist() for key in _Answer.__annotations__})
 
 
 def _why_unsolved(solution: "GameSolution") -> str:
@@ -93,14 +115,23 @@ def _why_unsolved(solution: "GameSolution") -> str:
     )
 
 
-def _summary(name: str, game: "MarkovGame", answer: dict[str, Any]) -> dict[str, str]:
+def _labels(game: "MarkovGame") -> dict[str, tuple[Hashable, ...] | None]:
+    """Each player's labels, or None if its actions only have their numbers."""
+    names = {"row": game.names.row, "col": game.names.col} if game.names else {"row": (), "col": ()}
+    return {player: None if x == tuple(range(len(x))) else x for player, x in names.items()}
+
+
+def _summary(name: str, game: "MarkovGame", answer: _Answer) -> dict[str, str]:
     import numpy as np
 
     (states, rows, cols, _), names = game.reward.shape, game.names
     start = int(np.asarray(game.initial).argmax())
     size = f"{states:,} state{'s' * (states > 1)}, {rows:,}x{cols:,} actions"
-    table = {
-        "game": f"{name}, {size}, discount {game.discount}",
+    table = {"game": f"{name}, {size}, discount {game.discount}"}
+    if states == 1:
+        for title, labels in zip(("row", "column"), _labels(game).values(), strict=True):
+            table[f"{title} labels"] = ", ".join(map(str, labels)) if labels else "(none)"
+    table |= {
         "value": f"{answer['value']:z.10f}",
         "bounds": f"{answer['lower']:z.10f} to {answer['upper']:z.10f}",
         "gap": f"{answer['gap']:.1e}",

@@ -24,7 +24,7 @@ from jaxmarl_minimax.envs.listing import (
     Row,
     State,
 )
-from jaxmarl_minimax.envs.names import Names
+from jaxmarl_minimax.envs.names import Frame, Names, action_names
 from jaxmarl_minimax.envs.tables import LAYOUT, as_table, check_finite, checked_tables
 from jaxmarl_minimax.envs.transitions import Sparse, outcome_tables
 
@@ -90,17 +90,23 @@ class MarkovGame:
 
     @classmethod
     def from_matrix(
-        cls, payoff: Table, *, repeated: bool = False, discount: ArrayLike = 0.9
+        cls, payoff: Table | Frame, *, repeated: bool = False, discount: ArrayLike = 0.9
     ) -> Self:
-        """One play of a matrix game, then the end; or, if `repeated`, plays without end."""
+        """One play of a matrix game, then the end; or, if `repeated`, plays without end.
+
+        A pandas DataFrame's index and columns name the actions.
+        """
         checks.check_flag("repeated", repeated)
-        payoff = as_table("payoff", payoff, "[A, B]")
-        check_finite("payoff", payoff)
-        reward = payoff[None, :, :, None]
+        matrix = as_table("payoff", payoff, "[A, B]")
+        check_finite("payoff", matrix)
+        reward = matrix[None, :, :, None]
         ends = np.full(reward.shape, not repeated)
-        return cls(
+        game = cls(
             reward, np.zeros(reward.shape, int), np.ones(reward.shape), ends, discount=discount
         )
+        if isinstance(payoff, Frame):
+            return game.named(row=action_names(payoff.index), col=action_names(payoff.columns))
+        return game
 
     @classmethod
     def from_dense(

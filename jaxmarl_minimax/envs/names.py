@@ -2,9 +2,24 @@
 
 import collections
 from collections.abc import Hashable, Iterable
-from typing import TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
+
+import numpy as np
 
 Name = TypeVar("Name", bound=Hashable)
+
+
+@runtime_checkable
+class Frame(Protocol):
+    """What is used of a pandas DataFrame."""
+
+    @property
+    def index(self) -> Iterable[Hashable]: ...
+
+    @property
+    def columns(self) -> Iterable[Hashable]: ...
+
+    def to_numpy(self, dtype: type, /) -> np.ndarray: ...
 
 
 class Names:
@@ -35,3 +50,14 @@ def distinct(kind: str, names: Iterable[Name]) -> tuple[Name, ...]:
         name, count = collections.Counter(names).most_common(1)[0]
         raise ValueError(f"{count} {kind} are called {name!r}")
     return names
+
+
+def action_names(labels: Iterable[Hashable]) -> list[Hashable]:
+    """Tables may leave labels empty or repeat them. Those gain their place, counted from 1."""
+    names: dict[Hashable, None] = {}
+    for place, label in enumerate(labels, 1):
+        name = str(place) if isinstance(label, str) and not label else label
+        while name in names:
+            name = f"{name} ({place})"
+        names[name] = None
+    return list(names)

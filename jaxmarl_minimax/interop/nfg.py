@@ -9,13 +9,18 @@ from typing import NoReturn, TypeVar
 import numpy as np
 from jaxtyping import Float
 
-from jaxmarl_minimax.interop.matrix_text import MOST_PAYOFFS, Matrix, check_size, parse_number
+from jaxmarl_minimax.interop.matrix_text import (
+    MOST_PAYOFFS,
+    Matrix,
+    check_size,
+    parse_number,
+    unequal_sums,
+)
 
 T = TypeVar("T")
 
 # Quoted text, a word, or any other character. Commas count as space.
 _TOKEN = re.compile(r'[\s,]*+("(?:[^"\\]++|\\.)*+"|[^\s,{}"]++|.?)', re.DOTALL)
-_ROUNDING = 1e-13
 
 
 def parse_nfg(text: str) -> Matrix:
@@ -139,13 +144,7 @@ def _outcome(tokens: _Tokens) -> tuple[float, float]:
 
 
 def _check_constant_sum(payoffs: Float[np.ndarray, "A B 2"]) -> None:
-    quarters = payoffs / 4  # so that no sum overflows
-    sums, sizes = quarters.sum(-1), abs(quarters).max(-1)
-    # Compare with the smallest payoffs, whose sum is the least rounded.
-    base = np.unravel_index(sizes.argmin(), sizes.shape)
-    if len(odd := np.argwhere(abs(sums - sums[base]) > _ROUNDING * sizes)):
-        here, there = (
-            f"{4 * sums[i, j].item():.15g} at strategies ({i + 1}, {j + 1})"
-            for i, j in (base, odd[0])
-        )
+    if odd := unequal_sums(payoffs.reshape(-1, 2)):
+        cols = payoffs.shape[1]
+        here, there = (f"{x:.15g} at strategies ({i // cols + 1}, {i % cols + 1})" for i, x in odd)
         raise ValueError(f"the game is not constant-sum: the payoffs add up to {here}, but {there}")

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxmarl_minimax as jm
@@ -26,6 +27,46 @@ def test_solve_prints_labels_as_plain_text(run, duel):
     answer = json.loads(run("solve DUEL.CSV --set env.repeated=true --discount 0.75 --json")[1])
     assert (answer["value"], answer["values"]) == (7, [7])
     assert answer["names"]["col"] == ["[red]é", "\x1b[2J"]
+
+
+def test_solve_asks_and_then_shows_what_it_read(run):
+    Path("bids.csv").write_text("Bid,1,2\nlów,3,-1\nhigh,-2,4\n", "utf-16")
+    assert "--set env.encoding=" in run("solve bids.csv")[2]
+    line = "solve bids.csv --set env.encoding=utf-16"
+    assert "--set env.labels=both" in run(line)[2]
+    table = " ".join(run(f"{line} --set env.labels=both")[1].split())
+    assert "2x2 actions, discount 0.9 row labels lów, high column labels 1, 2 value 1.0" in table
+    answer = json.loads(run(f"{line} --set env.labels=rows --json")[1])
+    assert answer["shape"] == [3, 2]
+    assert answer["labels"] == {"row": ["Bid", "lów", "high"], "col": None}
+
+
+def test_a_dataframe_keeps_its_labels():
+    frame = pd.DataFrame([[3, -1, 0.5], [-2, 4, 1]], [2020, 2021], ["left", ("a", 1), "left"])
+    for game in (jm.make(frame), jm.MarkovGame.from_matrix(frame)):
+        assert (game.names.row, game.names.col) == ((2020, 2021), ("left", ("a", 1), "left (3)"))
+        assert np.array_equal(game.reward[0, ..., 0], frame)
+
+
+def test_a_dataframe_is_read_as_its_file_would_be():
+    wide = pd.DataFrame([[None, 0.75], [0.25, None]], ["a", "b"], ["a", "b"])
+    long = pd.DataFrame({"mine": ["a", "b"], "theirs": ["b", "a"], "won": ["75%", "25%"]})
+    for frame in (wide, wide.reset_index(), wide.stack().to_frame(), long):
+        game = jm.make(frame, diagonal=0.5, repeated=True)
+        assert game.reward[0, ..., 0].tolist() == [[0.5, 0.75], [0.25, 0.5]]
+        assert (game.names.row, game.names.col, game.terminal.any()) == (("a", "b"),) * 2 + (False,)
+
+
+@pytest.mark.parametrize("name", ["game.csv", "game.npy", "game.npz", "game.nfg", "game.xlsx"])
+def test_a_file_that_would_not_fit_in_memory_is_refused(run, monkeypatch, name):
+    payoff = np.ones((200, 200))
+    np.savetxt("game.csv", payoff, "%d", ",")
+    np.save("game.npy", payoff)
+    np.savez("game.npz", reward=payoff, successor=payoff, prob=payoff)
+    Path("game.nfg").write_text('NFG 1 R "" { "A" "B" } { 200 200 }')
+    pd.DataFrame([[1]]).to_excel("game.xlsx", startrow=9999, startcol=99)
+    monkeypatch.setattr("jaxmarl_minimax.interop.matrix_text.free_memory", lambda: 10**6)
+    assert "of memory, and there is room for 1.00 MB" in run(f"solve {name}")[2]
 
 
 def test_one_state_that_only_sometimes_ends_is_not_a_matrix(run, tmp_path):
@@ -67,8 +108,11 @@ def test_presets_and_recipes_set_a_files_options(duel, monkeypatch):
     ("line", "message"),
     [
         ("solve missing.nfg", "No such file or directory: 'missing.nfg'"),
-        ("train book.xlsx", "choose from .csv, .tsv, .txt, .nfg, .npz"),
+        ("train book.doc", "choose from .csv, .tsv, .txt, .xlsx"),
         ("solve latin.csv", "latin.csv: line 2 is not UTF-8"),
+        ("solve latin.csv --set env.encoding=klingon", "'klingon' is not a text encoding"),
+        ("solve latin.csv --set env.labels=true", "choose from both, rows, columns, none"),
+        ("solve latin.csv --set env.sheet=1", "workbooks only"),
         ("solve huge.csv", "the limit is 128 MiB"),
         ("solve latin.csv --set env.rows=2", "choose from repeated, discount"),
     ],

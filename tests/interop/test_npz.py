@@ -79,3 +79,39 @@ def test_saving_refuses_what_could_not_be_read_back(path):
         jm.save_game(game, path.with_suffix(".csv"))
     with pytest.raises(ValueError, match="2 row actions are called '1j'"):
         jm.save_game(game.named(row=[1j, "1j"]), path)
+
+
+def test_a_save_that_fails_leaves_the_old_file(path, monkeypatch):
+    def fill_the_disk(file, *_, **__):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    jm.save_game(jm.make("matching-pennies"), path)
+    before = path.read_bytes()
+    monkeypatch.setattr(np.lib.format, "write_array", fill_the_disk)
+    with pytest.raises(OSError, match=r"cannot write .*game\.npz: No space"):
+        jm.save_game(jm.make("rock-paper-scissors"), path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+@pytest.mark.parametrize("dtype", ["i1", ">f8", "f2", bool])
+def test_a_matrix_from_numpy_reads_back(tmp_path, dtype):
+    payoff = np.array([[0, 1, 2], [3, 0, -1]]).astype(dtype).T
+    np.save(tmp_path / "m.npy", payoff)
+    assert np.array_equal(jm.make(tmp_path / "m.npy").reward[0, ..., 0], payoff)
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (ONES, r"two axes, but the array has shape \(1, 1, 1, 1\)"),
+        (np.array([[{}]]), "pickled objects"),
+        (np.array([["1"]]), "must hold real numbers"),
+        (np.array([[1, np.nan]]), r"payoff\[0, 1\] is nan"),
+        (np.zeros((2001, 2000), bool), "the limit is 4,000,000 payoffs"),
+    ],
+)
+def test_an_array_that_is_no_matrix_is_refused(tmp_path, array, message):
+    np.save(tmp_path / "m.npy", array)
+    with pytest.raises(ValueError, match=f"m.npy: .*{message}"):
+        jm.make(tmp_path / "m.npy")
