@@ -141,7 +141,7 @@ class Hooks:
 def _with_params(state: PyTree, params: PyTree) -> PyTree:
     fields, structure = jax.tree.flatten_with_path(state, is_leaf=lambda x: x is not state)
     named = jax.tree_util.GetAttrKey("params")
-    return structure.unflatten([params if path == (named,) else x for path, x in fields])
+    return jax.tree.unflatten(structure, [params if path == (named,) else x for path, x in fields])
 
 
 def check_train_state(agent: Agent, state: PyTree) -> None:

@@ -15,6 +15,7 @@ from jaxmarl_minimax.core.environment import (
     Step,
     SwarmEnv,
     TeamEnv,
+    TeamSpec,
     View,
     ZeroSumEnv,
     check_members,
@@ -23,13 +24,14 @@ from jaxmarl_minimax.core.environment import (
 from jaxmarl_minimax.core.pytree import Number, frozen
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.views import Mirrored, Tabulated
+from jaxmarl_minimax.solvers.response import Side
 
 T = TypeVar("T")
 Environment = MarkovGame | ZeroSumEnv | SwarmEnv | TeamEnv
 Actions = Mapping[str, Int[Array, "_agents"]]
 Scores = dict[str, Float[Array, ""]]
 
-SIDES = "row", "col"
+SIDES: tuple[Side, Side] = "row", "col"
 _SWARM = "agents"
 _TWO_PLAYER_HORIZON = 400
 
@@ -48,7 +50,8 @@ class Teams:
 
     @property
     def teams(self) -> dict[str, Team]:
-        return {name: Team(name, *spec, self.discount) for name, spec in self.env.teams.items()}
+        specs: Mapping[str, TeamSpec] = self.env.teams
+        return {name: Team(name, *spec, self.discount) for name, spec in specs.items()}
 
     @property
     def agents(self) -> int:

@@ -20,7 +20,7 @@ from jaxmarl_minimax.solvers.certificate import GameSolution
 from jaxmarl_minimax.solvers.equilibrium import shortfall, solve_game
 from jaxmarl_minimax.solvers.match import expected_payoff
 from jaxmarl_minimax.solvers.mdp import Response, Search
-from jaxmarl_minimax.solvers.response import respond
+from jaxmarl_minimax.solvers.response import Side, respond
 from jaxmarl_minimax.solvers.shapley import iterate_values
 
 AXES: dict[str, tuple[str, ...]] = {
@@ -75,7 +75,11 @@ class ExactSnapshot(Snapshot):
     slow: bool
 
     @property
-    def opponent(self) -> str:
+    def side(self) -> Side:
+        return SIDES[self.player == "col"]
+
+    @property
+    def opponent(self) -> Side:
         return SIDES[self.player == "row"]
 
     @property
@@ -85,9 +89,11 @@ class ExactSnapshot(Snapshot):
     @functools.cached_property
     def responses(self) -> dict[str, Response]:
         """The best response to each side's policy."""
+        limits = _CURVE_TOLERANCE, bellman.MAX_ITERATIONS
+        searches = {side: Search(guess, *limits) for side, guess in self.guesses.items()}
         return {
-            side: respond(self.env, self.policies[side], side, _search(guess), self.slow)
-            for side, guess in self.guesses.items()
+            side: respond(self.env, self.policies[side], side, searches[side], self.slow)
+            for side in SIDES
         }
 
     @property
@@ -96,7 +102,7 @@ class ExactSnapshot(Snapshot):
 
 
 def exploitability(run: ExactSnapshot) -> Float[Array, ""]:
-    return shortfall(run.truth.value, run.responses[run.player], run.player)
+    return shortfall(run.truth.value, run.responses[run.side], run.side)
 
 
 def opponent_exploitability(run: ExactSnapshot) -> Float[Array, ""]:
@@ -146,7 +152,3 @@ _OF_VALUES = {"value": value, "value_error": value_error}
 def curves(run: ExactSnapshot) -> dict[str, Array]:
     metrics = _OF_POLICIES | ({} if run.values is None else _OF_VALUES)
     return {name: metric(run) for name, metric in metrics.items()}
-
-
-def _search(guess: Float[Array, "S"]) -> Search:
-    return Search(guess, _CURVE_TOLERANCE, bellman.MAX_ITERATIONS)

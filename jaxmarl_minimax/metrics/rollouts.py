@@ -34,12 +34,12 @@ class Episodes:
         terminated: Whether each came to its own end, and was not cut short.
     """
 
+    _env: Teams
     states: PyTree
     actions: PyTree
     rewards: PyTree
     length: Int[Array, "*episodes"]
     terminated: Bool[Array, "*episodes"]
-    _env: Teams
 
     @functools.cached_property
     def observations(self) -> PyTree:
@@ -88,7 +88,7 @@ def rollout(
         args, lambda: [trace_afresh(_record, *args, episodes=episodes, horizon=horizon)]
     ):
         check_memory("the episodes", _record.eval_shape(*args, episodes, horizon), _FEWER)
-        return Episodes(*_record(*args, episodes, horizon), teams)
+        return Episodes(teams, *_record(*args, episodes, horizon))
 
 
 def trajectories(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Int, Key, PyTree
+from jaxtyping import Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent
@@ -40,6 +40,8 @@ from jaxmarl_minimax.training.tabular_job import TabularJob
 from jaxmarl_minimax.training.team_job import TeamJob
 
 DEFAULT_RESTART = 0.005
+
+Arrays = Mapping[str, Array | np.ndarray]
 
 
 @frozen
@@ -175,7 +177,7 @@ class Experiment:
                     raise ValueError(f"init does not fit this learner: {error}") from None
         return job.warm_start(context, run, params)
 
-    def check_start(self, start: Mapping[str, ArrayLike]) -> None:
+    def check_start(self, start: Arrays) -> None:
         """Tables hold a policy, which would go on taking actions that are now illegal."""
         for side in self._tabular_learners():
             legal, policy = getattr(self.env, f"{side}_legal"), np.asarray(start.get(side, ()))
@@ -204,7 +206,7 @@ class Experiment:
         params = self.job.params(run) if sides else {}
         return flat_tables({side: params[side] for side in sides})
 
-    def policy(self, policies: Mapping[str, ArrayLike], player: str | None = None) -> PyTree:
+    def policy(self, policies: Arrays, player: str | None = None) -> PyTree:
         """A team's policy, from what one run kept: `[S, A]` probabilities, or else a function.
 
         By default it is the learner's. A team that did not learn gives what it was given.
@@ -229,12 +231,12 @@ class Experiment:
             return _tables_prefix(name)
         return "network" if name == next(iter(self.players)) else f"{name}_network"
 
-    def _restored(self, name: str, like: PyTree, kept: Mapping[str, ArrayLike]) -> PyTree:
+    def _restored(self, name: str, like: PyTree, kept: Arrays) -> PyTree:
         prefix = self._prefix(name)
         if jax.tree.leaves(like) and not any(path.split("/")[0] == prefix for path in kept):
             kind = "tables" if prefix == _tables_prefix(name) else "network"
             raise ValueError(f"that run kept no {kind} for {name}")
-        found = from_paths({prefix: like}, dict(kept))[prefix]
+        found = from_paths({prefix: like}, kept)[prefix]
         return jax.tree.map(lambda x, old: x.astype(old.dtype), found, like)
 
 

@@ -147,10 +147,11 @@ class TeamJob:
         if isinstance(run.training, rollout_loop.Run):
             return loop, run.training
         fresh, structure = jax.tree.flatten(loop.init(jax.random.key(0)))  # dead code, once traced
-        return loop, structure.unflatten(
+        leaves = [
             jax.random.wrap_key_data(x, impl=jax.random.key_impl(like)) if _is_key(like) else x
             for x, like in zip(run.training, fresh, strict=True)
-        )
+        ]
+        return loop, jax.tree.unflatten(structure, leaves)
 
     def _tabulated(self, policies: Mapping[str, Frozen]) -> dict[str, tuple[Array, Array | None]]:
         """Each side's policy in every state of a Markov game, and its values if it has any."""

@@ -1,12 +1,12 @@
 """An opponent that does not learn."""
 
-from typing import TypeVar
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float, Int, Key
+from jaxtyping import ArrayLike, Bool, Float, Int, Key
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.pytree import frozen
@@ -14,8 +14,6 @@ from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.kernels import read
 from jaxmarl_minimax.learners.policy import as_probabilities
 from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
-
-T = TypeVar("T")
 
 
 @frozen
@@ -51,7 +49,10 @@ class FixedPlayer:
         )
 
 
-def tabulated(policy: T, legal: Bool[Array, "S A"]) -> T | Float[Array, "S A"]:
+def tabulated(
+    policy: str | Callable[[Array], ArrayLike] | ArrayLike | Sequence[object],
+    legal: Bool[Array, "S A"],
+) -> ArrayLike | Sequence[object]:
     """`"random"`, or a function from a state's index to probabilities, as a table."""
     if isinstance(policy, str):
         checks.check_choice("policy", policy, ["random"])
