@@ -1,13 +1,17 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import matplotlib.image
 import numpy as np
+import PIL.Image
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.cli.experiments import Request
 from jaxmarl_minimax.cli.options import format_setting, parse_grid
 
 
@@ -170,3 +174,194 @@ def test_evaluate_says_whether_it_sampled_the_winner(run):
         run(f"train {game} --seeds 2 --steps 100 --horizon 30 --out {method}")
         assert json.loads(run(f"evaluate {method} --json")[1])["win_and_loss"] == method
     assert "sampled, 512 episodes" in run("evaluate sampled")[1]
+
+
+OWN = """
+import jax.numpy as jnp
+
+import jaxmarl_minimax as jm
+from tests.training.toys import Reinforce, Tag
+
+
+@jm.frozen
+class Doors(Tag):
+    size: int = jm.static(default=1)
+
+    def render(self, axes, state):
+        axes.bar([state["lit"]], [self.size])
+
+
+def pennies(stake=1):
+    return jm.MarkovGame.from_matrix([[stake, -1], [-1, 1]]).named(row=[r"$\\oops$", "tails"])
+
+
+def eager(greed=1):
+    return Reinforce(rate=2.0 * greed)
+
+
+def direct(exploration=0.2):
+    return jm.QLearning(exploration=exploration)
+
+
+def needy(size):
+    return pennies(size)
+
+
+def broken():
+    raise ValueError("my own mistake")
+
+
+def lit(view):
+    return view.observation.argmax(-1)
+
+
+def seven(run):
+    return jnp.int32(7)
+
+
+def mixed(run):
+    return run.policies["row"][0, 0] > 0
+
+
+game = pennies(3)
+"""
+
+
+@pytest.fixture
+def own(tmp_path, monkeypatch):
+    """A module in the current folder, which is not on the path."""
+    monkeypatch.setattr(sys, "path", [x for x in sys.path if x])
+    (tmp_path / "own.py").write_text(OWN)
+    yield
+    sys.modules.pop("own", None)
+
+
+@pytest.mark.usefixtures("own")
+def test_a_game_may_be_a_factory_or_an_instance(run):
+    for line, stake in [("own:game", 3), ("own:pennies --set env.stake=5", 5)]:
+        answer = json.loads(run(f"solve {line} --discount 0.5 --json")[1])
+        assert answer["value"] == pytest.approx((stake - 1) / (stake + 3))
+    assert sys.modules["own"].game.recipe is None
+
+
+@pytest.mark.usefixtures("own")
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("solve absent:game", "there is no module absent"),
+        ("solve own:gaem", "has no gaem"),
+        ("solve own:needy", "needs a value for size"),
+        ("solve own:game --set env.stake=2", "unknown own:game option 'stake'"),
+        (r"solve 'C:\games\duel.csv'", "No such file"),
+        ("solve C:duel.csv", "No such file"),
+        ("train own:Doors --horizon 5", "option 'horizon'"),
+        ("train own:Doors --set env.discount=0.5", "has no option discount"),
+        ("train own:game --learner own:Doors", "learner must be one that suits"),
+        ("train own:game --metric seven", "is not MODULE:NAME"),
+        ("train own:game --metric own:seven --metric seven=own:mixed", "two metrics"),
+        ("train own:game --player prey", "choose from row, col"),
+        ("train soccer --set env.discount=0.9.5", "not '0.9.5'"),
+        ("train soccer --set env.discount=1e", "takes numbers, words"),
+        ("watch pursuit --policy exact", "no tables to solve"),
+        ("watch soccer --policy keeper=random", "choose from row, col"),
+        ("watch soccer --out own.py", "must end in .gif"),
+    ],
+)
+def test_mistakes_about_own_code_get_one_line(run, line, message):
+    test_mistakes_get_one_line(run, line, message)
+
+
+@pytest.mark.usefixtures("own")
+def test_an_error_in_own_code_keeps_its_traceback(run, tmp_path):
+    with pytest.raises(ValueError, match="my own mistake"):
+        run("solve own:broken")
+    (tmp_path / "lacking.py").write_text("import absent")
+    with pytest.raises(ModuleNotFoundError, match="absent"):
+        run("solve lacking:game")
+
+
+def test_text_may_start_with_a_digit():
+    texts = ["3m", "2s3z", "5m_vs_6m", "own.sub:Name"]
+    assert parse_grid([f"x={','.join(texts)},1e3"]) == {"x": [*texts, 1000.0]}
+
+
+@pytest.mark.usefixtures("own")
+def test_any_metric_is_reported_and_drawn(run, tmp_path):
+    line = (
+        "train own:pennies --seeds 2 --steps 100 --player col --learner own:direct --out a"
+        " --set learner.exploration=0.5,1 --metric steps=own:seven --metric grid=own:mixed"
+        " --metric own:seven"
+    )
+    report = json.loads(run(f"{line} --json")[1])
+    assert (report["steps"], report["seven"], report["metrics"]["steps"]) == (100, 7, 7)
+    assert report["grid"][1]["settings"] == {"learner.exploration": 1}
+    final = jm.load(tmp_path / "a").final
+    scalars = {name: x.values.mean() for name, x in final.items() if x.ndim == 2}
+    assert report["metrics"] == pytest.approx(scalars)
+    table = run(line)[1]
+    assert [name for name in scalars if name not in table] == []
+    assert max(map(len, table.splitlines())) <= shutil.get_terminal_size((120, 24)).columns
+
+    again = json.loads(run("evaluate a --json")[1])
+    for name in ("exploitability", "nash_conv", "return"):
+        assert again[name] == pytest.approx(report[name], abs=1e-4)
+    files = json.loads(run("plot a --show grid,start_policy --json")[1])["files"]
+    assert [Path(x).name for x in files[::2]] == ["grid.png", "start_policy.png"]
+    assert "did you mean 'nash_conv'" in run("plot a --show nash")[2]
+
+
+@pytest.mark.usefixtures("own")
+def test_teams_of_own_classes_are_trained_and_opened_again(run, tmp_path):
+    line = (
+        "train own:Doors --set env.size=3 --learner own:eager --set learner.greed=4 --opponent"
+        " own:lit --seeds 1 --steps 60 --set episodes=16 --json"
+    )
+    trained = json.loads(run(f"{line} --out a")[1])
+    assert (trained["return"] > 1.7, trained["prey_return"]) == (True, 6)
+    assert jm.load(tmp_path / "a").settings["learner.rate"] == 8
+
+    del sys.modules["own"]
+    status, _, error = run("evaluate a")
+    assert (status, "own" in sys.modules) == (2, False)
+    assert "--env MODULE:Doors --learner MODULE:Reinforce --opponent MODULE:lit" in error
+    assert run("plot a --show return")[0] == 0
+    code = "--env own:Doors --learner own:eager --opponent own:lit --json"
+    again = json.loads(run(f"evaluate a --episodes 16 {code}")[1])
+    assert (again["return"] > 1.7, again["prey_return"]) == (True, 6)
+    watched = json.loads(run(f"watch a {code}")[1])
+    assert watched["moves"][1]["teams"]["hunters"]["actions"][1] is None  # who is dead by then
+    assert (watched["totals"]["prey"], PIL.Image.open(watched["gif"]).n_frames) == (6, 4)
+
+
+@pytest.mark.usefixtures("own")
+def test_a_factorys_arguments_are_swept_as_whole_learners(run):
+    given = {"learner": ["own:eager"], "opponent": ["random"], "player": [None]}
+    grid = Request("own:Doors", "default", given | {"learner.greed": [1, 5]}).grid
+    assert {label: x.rate for label, x in grid["learner"].items()} == {"greed=1": 2, "greed=5": 10}
+    grid = Request("own:game", "classic", given | {"learner": ["own:direct", "minimax-q"]}).grid
+    assert [x.exploration for x in grid["learner"].values()] == [0.2, 0.1]
+
+
+def test_a_list_of_settings_is_plotted_evaluated_and_continued(run, tmp_path):
+    points = [{"learner.exploration": 0.01}, {"learner.exploration": 1.0, "restart": 0.5}]
+    jm.sweep(jm.Experiment(jm.make("matching-pennies")), 2, 100, grid=points, out="a")
+    files = json.loads(run("plot a --show value --json")[1])["files"]
+    assert matplotlib.image.imread(files[2]).std() > 0.05
+    assert Path(files[2]).name == "value-final.png"
+    assert json.loads(run("evaluate a --json")[1])["grid"][1]["settings"] == points[1]
+    line = "train matching-pennies --seeds 2 --steps 100"
+    run(f"{line} --set learner.exploration=1 --out b")
+    run(f"{line} --init b --out c")
+    first, second = (jm.load(tmp_path / x).metrics.value_error for x in "bc")
+    np.testing.assert_array_equal(second.isel(step=0), first.isel(step=-1))
+
+
+def test_watch_tells_a_game_by_its_rules(run, tmp_path):
+    told = json.loads(run("watch goofspiel --set env.cards=3 --policy col=random --json")[1])
+    assert (len(told["moves"]), told["terminated"], list(tmp_path.iterdir())) == (3, True, [])
+    for held, move in zip((3, 2, 1), told["moves"], strict=True):
+        row, col = move["teams"].values()
+        prize = int(re.match(r"prize (\d)", move["state"])[1])
+        assert row["reward"] == prize * np.sign(row["actions"][0] - col["actions"][0])
+        assert col["probabilities"][col["actions"][0]] == pytest.approx(1 / held)
+    assert "heads: 0.5, tails: 0.5" in run("watch matching-pennies")[1]

@@ -1,9 +1,12 @@
 import numpy as np
 import PIL.Image
 import pytest
+import xarray
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax import plots
+from jaxmarl_minimax.plots.account import Account
+from jaxmarl_minimax.plots.overview import draw_curves
 
 
 def test_the_pitch_shows_the_chosen_positions(soccer):
@@ -28,3 +31,44 @@ def test_labels_are_not_read_as_mathematics(tmp_path):
         axes = drawing.subplots()
         plots.cross_play(axes, [[0.5, -1]], [r"$\oops$"], ["a", "b"])
     assert [text.get_text() for text in axes.texts] == ["0.50", "-1.00"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "state", "action"),
+    [
+        ("big-match", {"horizon": 2}, "row has not played top yet", "top"),
+        ("blotto", {"troops": 2}, "", "2-0-0"),
+        (
+            "oshi-zumo",
+            {"coins": 2, "size": 1, "horizon": 2},
+            "col 2; the wrestler: row [ . W",
+            "bid 0",
+        ),
+        ("soccer", {"horizon": 2}, "A (row) at (1, 3), B (col) at (2, 1)", "N"),
+        ("large-soccer", {"rows": 4, "cols": 5}, "A (row) at (1, 3), B (col) at (2, 1)", "N"),
+    ],
+)
+def test_catalogue_games_are_told_in_words(name, options, state, action):
+    account = Account(jm.rollout(jm.make(name, **options), "random", horizon=2).episode(0))
+    assert (state in account.moves[0].state, account.action_names["row"][0]) == (True, action)
+
+
+def test_any_game_is_animated_and_its_names_stay_text(tmp_path):
+    game = jm.MarkovGame.from_matrix([[1, 2], [3, 4]], repeated=True).named(row=[r"$\oops$", "\n"])
+    played = jm.rollout(game, ([0.25, 0.75], [0, 1]), episodes=2, horizon=3)
+    turns = [move.turns["row"] for move in Account(played.episode(1)).moves]
+    assert [turn.probabilities for turn in turns] == [[0.25, 0.75]] * 3
+    assert turns[-1].total == sum(2 + 2 * turn.actions[0] for turn in turns)
+    plots.animate(tmp_path / "game.gif", played, episode=1)
+    with PIL.Image.open(tmp_path / "game.gif") as gif:
+        assert gif.n_frames == 4
+    with pytest.raises(ValueError, match="episode must be a whole number from 0 to 1"):
+        plots.animate(tmp_path / "game.gif", played, episode=2)
+
+
+def test_a_vector_metric_has_a_line_for_each_component():
+    values = np.arange(24).reshape(2, 3, 4)
+    curves = xarray.DataArray(values, {"step": [0, 5, 10]}, ["seed", "step", "side"], "counts")
+    with plots.figure() as drawing:
+        draw_curves(drawing, curves, "mean")
+    np.testing.assert_allclose([x.get_ydata() for x in drawing.axes[0].lines], values.mean(0).T)

@@ -15,6 +15,7 @@ from jaxmarl_minimax.cli.output import plain
 from jaxmarl_minimax.cli.plot import plot
 from jaxmarl_minimax.cli.solve import solve
 from jaxmarl_minimax.cli.train import train
+from jaxmarl_minimax.cli.watch import watch
 from jaxmarl_minimax.core.references import raised_in_named_code
 from jaxmarl_minimax.interop.extras import MissingExtraError
 
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, solve, train, evaluate, plot, littman):
+for command in (demo, solve, train, evaluate, plot, watch, littman):
     app.command()(command)
 app.command("list")(catalogue)
 

@@ -94,7 +94,7 @@ def parse_metrics(given: Sequence[str]) -> dict[str, object]:
             raise ValueError(
                 f"two metrics are called {name}; name one by --metric NAME={reference}"
             )
-        metrics[name] = _made(reference, found, {})
+        metrics[name] = references.function_or_made(reference, found, {})
     return metrics
 
 
@@ -109,11 +109,4 @@ def _take_player(part: str, settings: dict[str, object], chosen: Preset) -> PyTr
     options = chosen.settings_for(found) | options
     if part == "learner":
         return references.instantiate(name, found, options)
-    return _made(name, found, options)
-
-
-def _made(reference: str, found: object, options: Mapping[str, object]) -> object:
-    """A function that still needs an argument is no factory: it is the policy or the metric."""
-    if not isinstance(found, type) and not options and references.required_by(found):
-        return found
-    return references.instantiate(reference, found, options)
+    return references.function_or_made(name, found, options)

@@ -41,8 +41,8 @@ Code = Annotated[
 ]
 
 
-def parse_grid(assignments: list[str] | None) -> dict[str, list[object]]:
-    """Each path's one or more values."""
+def parse_grid(assignments: list[str] | None, *, labels: bool = False) -> dict[str, list[object]]:
+    """Each path's one or more values. A stored sweep's `labels` may be any text."""
     grid: dict[str, list[object]] = {}
     for assignment in assignments or []:
         path, equals, text = (part.strip() for part in assignment.partition("="))
@@ -52,20 +52,29 @@ def parse_grid(assignments: list[str] | None) -> dict[str, list[object]]:
             )
         if path in grid:
             raise ValueError(f"{path} is set twice")
-        grid[path] = _parse_values(path, text)
+        grid[path] = [(_parse_label if labels else _parse_value)(path, x) for x in _items(text)]
     return grid
+
+
+def parse_single(assignments: list[str] | None, *, labels: bool = False) -> dict[str, object]:
+    """For a command that sweeps nothing."""
+    grid = parse_grid(assignments, labels=labels)
+    for path, values in grid.items():
+        if len(values) > 1:
+            raise ValueError(f"{path} takes one value here, not {len(values)}")
+    return {path: value for path, (value,) in grid.items()}
 
 
 def parse_game_options(command: str, assignments: list[str] | None) -> dict[str, object]:
     """For a command that takes only `env.` settings, with one value each."""
-    grid = parse_grid(assignments)
-    for path, values in grid.items():
-        if len(values) > 1:
-            raise ValueError(f"{path} takes one value here, not {len(values)}")
-    options = take_game_options(grid)
-    if grid:
-        raise ValueError(f"{command} takes only env. settings, not {', '.join(grid)}")
-    return {name: value for name, (value,) in options.items()}
+    return only_game_options(command, parse_single(assignments))
+
+
+def only_game_options(command: str, settings: dict[str, object]) -> dict[str, object]:
+    options = take_game_options(settings)
+    if settings:
+        raise ValueError(f"{command} takes only env. settings, not {', '.join(settings)}")
+    return options
 
 
 def with_game_settings(assignments: list[str] | None, **given: float | None) -> list[str]:
@@ -96,9 +105,15 @@ def format_setting(value: object) -> str:
     return settings.format_setting(value)
 
 
-def _parse_values(path: str, text: str) -> list[object]:
+def _items(text: str) -> list[str]:
     """Commas inside brackets do not split."""
-    return [_parse_value(path, item.strip()) for item in re.split(r",(?![^(]*\))", text)]
+    return [item.strip() for item in re.split(r",(?![^(]*\))", text)]
+
+
+def _parse_label(path: str, text: str) -> object:
+    with contextlib.suppress(ValueError):
+        return _parse_value(path, text)
+    return text
 
 
 def _parse_value(path: str, text: str) -> object:
@@ -108,7 +123,7 @@ def _parse_value(path: str, text: str) -> object:
 
     if call := re.fullmatch(r"([\w-]*)\(([^()]*)\)", text):
         inside = call[2].strip().removesuffix(",")
-        items = _parse_values(path, inside) if inside else []
+        items = [_parse_value(path, x) for x in _items(inside)] if inside else []
         if not call[1]:
             return tuple(items)
         checks.check_choice("schedule", call[1], SCHEDULES)

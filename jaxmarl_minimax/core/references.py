@@ -83,6 +83,13 @@ def instantiate(reference: str, found: object, options: Mapping[str, object]) ->
     return dataclasses.replace(found, **options) if options else found  # type: ignore[type-var]
 
 
+def function_or_made(reference: str, found: object, options: Mapping[str, object]) -> object:
+    """A function that needs an argument is no factory here: it is the policy, or the metric."""
+    if not isinstance(found, type) and not options and required_by(found):
+        return found
+    return instantiate(reference, found, options)
+
+
 def raised_in_named_code(error: BaseException) -> bool:
     """Whether it passed through a module that the user named. Generated methods do not count."""
     packages = _named_packages - {__name__.partition(".")[0]}

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import ArrayLike
+from jaxtyping import ArrayLike, Int
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
@@ -82,10 +82,15 @@ def blotto(
     checks.check_count("fields", fields, 1, 20)
     ways = math.comb(troops + fields - 1, troops)
     checks.check_count("the number of ways to spread the troops", ways, 1, _MOST_ACTIONS)
-    postings = itertools.combinations_with_replacement(range(fields), troops)
-    spreads = np.array([np.bincount(posting, minlength=fields) for posting in postings])
+    spreads = blotto_spreads(troops, fields)
     payoff = np.sign(np.sign(spreads[:, None] - spreads[None]).sum(-1))
     return MarkovGame.from_matrix(payoff, repeated=repeated, discount=discount)
+
+
+def blotto_spreads(troops: int, fields: int) -> Int[np.ndarray, "actions fields"]:
+    """The troops that each action puts on each field."""
+    postings = itertools.combinations_with_replacement(range(fields), troops)
+    return np.array([np.bincount(posting, minlength=fields) for posting in postings])
 
 
 def random_game(

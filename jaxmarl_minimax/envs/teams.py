@@ -89,6 +89,15 @@ class Teams:
         """Arrays over each team's agents, as this kind of environment would give them."""
         return dict(by_team)
 
+    def of_team(self, recorded: PyTree, name: str) -> Array:
+        """Undo `in_own_form`, for one team's array after any leading axes."""
+        return recorded[name]
+
+    @property
+    def source(self) -> PyTree:
+        """What `as_teams` was given."""
+        return self.env.game if isinstance(self.env, Tabulated) else self.env
+
     def for_training(self) -> list[Self]:
         """The environments to train in, side by side."""
         return [type(self)(env) for env in self._hook("for_training", [self.env])]
@@ -164,6 +173,9 @@ class Swarm(Teams):
     def in_own_form(self, by_team: Mapping[str, PyTree]) -> PyTree:
         return by_team[_SWARM]
 
+    def of_team(self, recorded: PyTree, name: str) -> Array:
+        return recorded
+
     def _observe(self, state: PyTree) -> Mapping[str, View]:
         optional = (self._hook(x, None, state) for x in ("legal", "live_agents", "global_features"))
         return {_SWARM: View(self.env.observe(state), *optional)}
@@ -197,6 +209,9 @@ class Duel(Teams):
 
     def in_own_form(self, by_team: Mapping[str, PyTree]) -> PyTree:
         return jax.tree.map(lambda x: x[0], dict(by_team))
+
+    def of_team(self, recorded: PyTree, name: str) -> Array:
+        return recorded[name][..., None]
 
     def _observe(self, state: PyTree) -> Mapping[str, View]:
         states = jax.tree.map(lambda x: jnp.asarray(x)[None], state)

@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.agent import Team
+from jaxmarl_minimax.core.agent import Decision, Team
 from jaxmarl_minimax.core.environment import Step, View
 from jaxmarl_minimax.core.pytree import as_pytree, select, unchecked
 from jaxmarl_minimax.envs.sampling import draw
@@ -43,7 +43,7 @@ class Played(NamedTuple):
 
 
 def begin(env: Teams, policies: Mapping[str, Frozen], key: Key[Array, ""]) -> Position:
-    return Position(env.reset(key), _initial_memory(env, policies))
+    return Position(env.reset(key), initial_memory(env, policies))
 
 
 def take_step(
@@ -69,7 +69,7 @@ def take_step(
         step = step._replace(
             reward={k: jnp.where(legal, x, jnp.nan) for k, x in step.reward.items()}
         )
-    fresh = _initial_memory(env, policies)
+    fresh = initial_memory(env, policies)
     memory = {name: select(step.terminated[name], fresh[name], x) for name, x in memory.items()}
     return Played(step, actions, Position(step.state, memory))
 
@@ -122,17 +122,23 @@ def _fitted(policy: Policy, team: Team) -> Policy:
     return policy if own.game is None else unchecked(policy, team=team)
 
 
+def decide(env: Teams, team: Team, policy: Frozen, view: View) -> Decision:
+    """The probabilities that a frozen team's actions are drawn from, or the actions themselves."""
+    if policy is None:
+        everything = jnp.ones((team.agents, team.actions), bool)
+        return uniform(everything if view.legal is None else view.legal)
+    if isinstance(policy, Policy):
+        return likeliest(policy.decide(view)) if policy.greedy else policy.decide(view)
+    check_decision(decision := env.ask(policy, view), team.agents, team)
+    return decision
+
+
 def _act(
     key: Key[Array, ""], env: Teams, team: Team, policy: Frozen, view: View
 ) -> Int[Array, "agents"]:
-    if policy is None:
-        if view.legal is None:
-            return random.randint(key, (team.agents,), 0, team.actions).astype(jnp.int32)
-        return draw(key, uniform(view.legal))
-    if isinstance(policy, Policy):
-        decision = likeliest(policy.decide(view)) if policy.greedy else policy.decide(view)
-    else:
-        check_decision(decision := env.ask(policy, view), team.agents, team)
+    if policy is None and view.legal is None:
+        return random.randint(key, (team.agents,), 0, team.actions).astype(jnp.int32)
+    decision = decide(env, team, policy, view)
     return draw(key, decision.astype(float)) if decision.ndim == 2 else decision.astype(jnp.int32)
 
 
@@ -142,6 +148,6 @@ def _are_legal(view: View, actions: Int[Array, "agents"]) -> Bool[Array, ""]:
     return (legal if view.alive is None else legal | ~view.alive).all()
 
 
-def _initial_memory(env: Teams, policies: Mapping[str, Frozen]) -> dict[str, PyTree]:
+def initial_memory(env: Teams, policies: Mapping[str, Frozen]) -> dict[str, PyTree]:
     trained = {name: x for name, x in policies.items() if isinstance(x, Policy)}
     return {name: x.initial_memory(env.teams[name].agents) for name, x in trained.items()}

@@ -2,21 +2,55 @@
 
 import functools
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jaxtyping import Bool, Int, Key, PyTree
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.memory import check_memory
 from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.core.retracing import call_current, current_code, trace_afresh
-from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
+from jaxmarl_minimax.envs.teams import Actions, Environment, Teams, as_teams
+from jaxmarl_minimax.learners.policy import Policy, as_probabilities
 from jaxmarl_minimax.metrics.episodes import Frame, evaluation_key, play
-from jaxmarl_minimax.metrics.play import Frozen, PoliciesLike, checked_policies
+from jaxmarl_minimax.metrics.play import (
+    Frozen,
+    PoliciesLike,
+    checked_policies,
+    decide,
+    initial_memory,
+)
 
 _FEWER = "ask for fewer episodes"
+
+
+class Episode(NamedTuple):
+    """One episode on the host, by team in any environment. It has one state more than steps.
+
+    Attributes:
+        choices: How many actions each team has.
+        probabilities: What the actions were drawn from, for each team of one agent.
+    """
+
+    env: PyTree
+    states: PyTree
+    terminated: bool
+    choices: dict[str, int]
+    actions: dict[str, Int[np.ndarray, "steps _agents"]]
+    rewards: dict[str, Float[np.ndarray, "steps _agents"]]
+    alive: dict[str, Bool[np.ndarray, "steps _agents"]]
+    probabilities: dict[str, Float[np.ndarray, "steps _actions"]]
+
+    @property
+    def length(self) -> int:
+        return len(next(iter(self.actions.values())))
+
+    def state(self, step: int) -> PyTree:
+        return jax.tree.map(lambda x: x[step], self.states)
 
 
 @frozen
@@ -35,6 +69,7 @@ class Episodes:
     """
 
     _env: Teams
+    _policies: dict[str, Frozen]
     states: PyTree
     actions: PyTree
     rewards: PyTree
@@ -52,6 +87,25 @@ class Episodes:
         """Which actions and rewards are real."""
         steps = jax.tree.leaves(self.actions)[0].shape[1]
         return jnp.arange(steps)[None] < self.length[:, None]
+
+    def episode(self, number: int) -> Episode:
+        """One of them, cut to its length."""
+        checks.check_count("episode", number, 0, len(self.length) - 1)
+        env, length = self._env, int(self.length[number])
+        states, *moves = jax.tree.map(
+            lambda x: x[number], (self.states, self.actions, self.rewards)
+        )
+        actions, rewards = ({k: env.of_team(x, k) for k in env.names} for x in moves)
+        before = jax.tree.map(lambda x: x[:-1], states)
+        alive, probabilities = call_current(_decisions, env, self._policies, before, actions)
+        steps = jax.device_get((actions, rewards, alive, probabilities))
+        return Episode(
+            env.source,
+            jax.tree.map(lambda x: x[: length + 1], jax.device_get(states)),
+            bool(self.terminated[number]),
+            {name: team.actions for name, team in env.teams.items()},
+            *({k: x[k][:length] for k in env.names if k in x} for x in steps),
+        )
 
     def __repr__(self) -> str:
         return f"Episodes(length={self.length!s})"
@@ -88,7 +142,7 @@ def rollout(
         args, lambda: [trace_afresh(_record, *args, episodes=episodes, horizon=horizon)]
     ):
         check_memory("the episodes", _record.eval_shape(*args, episodes, horizon), _FEWER)
-        return Episodes(teams, *_record(*args, episodes, horizon))
+        return Episodes(teams, args[1], *_record(*args, episodes, horizon))
 
 
 def trajectories(
@@ -121,6 +175,30 @@ def _record(
     outcome, first, (later, actions, rewards) = play(env, policies, key, episodes, watch, horizon)
     states = jax.tree.map(lambda x, y: jnp.concatenate([x[:, None], y], 1), first[0], later)
     return states, actions, rewards, outcome.length, outcome.terminated
+
+
+@jax.jit
+def _decisions(
+    env: Teams, policies: Mapping[str, Frozen], states: PyTree, actions: Actions
+) -> tuple[dict[str, Bool[Array, "steps _agents"]], dict[str, Float[Array, "steps _actions"]]]:
+    """Go through an episode again, for who was alive and what each lone agent drew from."""
+    lone = {name: team for name, team in env.teams.items() if team.agents == 1}
+
+    def step(memory: dict[str, PyTree], played: tuple[PyTree, Actions]) -> tuple[PyTree, PyTree]:
+        views, memory, probabilities = env.observe(played[0]), dict(memory), {}
+        for name, team in lone.items():
+            view = views[name]._replace(global_features=None, memory=memory.get(name))
+            decision = decide(env, team, policy := policies[name], view)
+            probabilities[name] = as_probabilities(decision, team.actions)[0]
+            if isinstance(policy, Policy):
+                memory[name] = policy.remember(view, played[1][name])
+        alive = {
+            name: jnp.ones(len(played[1][name]), bool) if view.alive is None else view.alive
+            for name, view in views.items()
+        }
+        return memory, (alive, probabilities)
+
+    return jax.lax.scan(step, initial_memory(env, policies), (states, actions))[1]
 
 
 @jax.jit

@@ -1,16 +1,18 @@
 """Learning curves, drawn for print."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import xarray
+from matplotlib.animation import PillowWriter
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.typing import ColorType
 
+from jaxmarl_minimax.core.files import atomic_write
 from jaxmarl_minimax.results.failures import mask_failures
 from jaxmarl_minimax.results.statistics import summarize
 
@@ -39,6 +41,20 @@ def figure(*paths: Path | str, size: tuple[float, float] = (3.4, 2.5)) -> Iterat
             drawing.savefig(path)
 
 
+def save_gif(
+    path: Path | str, drawing: Figure, show: Callable[[int], None], steps: Iterable[int], fps: int
+) -> None:
+    """A frame for each of `steps`, for which `show` moves the figure's artists."""
+    writer, steps = PillowWriter(fps), list(steps)
+    show(steps[0])
+    drawing.draw_without_rendering()
+    drawing.set_layout_engine("none")  # so that it is not worked out again for every frame
+    with atomic_write(Path(path).expanduser()) as draft, writer.saving(drawing, draft, dpi=100):
+        for step in steps:
+            show(step)
+            writer.grab_frame()
+
+
 def band(
     axes: Axes,
     curves: xarray.DataArray,
@@ -62,7 +78,7 @@ def interval(
     label: str | None = None,
     *,
     statistic: str = "mean",
-    color: Any = None,
+    color: ColorType | None = None,
 ) -> None:
     """Draw a statistic of `[seed, step]` curves, and shade its 95% bootstrap interval.
 
@@ -78,7 +94,7 @@ def count_failures(curves: xarray.DataArray) -> int:
     return int(mask_failures(curves.isel(step=-1)).isnull().sum())
 
 
-def plain(text: Any) -> str:
+def plain(text: object) -> str:
     """Text that matplotlib will show as it is: not as mathematics, nor hidden from a legend."""
     escaped = str(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
@@ -96,7 +112,7 @@ def _shaded(
     low: xarray.DataArray,
     high: xarray.DataArray,
     label: str | None,
-    color: Any,
+    color: ColorType | None,
     band_label: str | None,
 ) -> None:
     label, band_label = (text and plain(text) for text in (label, band_label))

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Float
-from matplotlib.animation import PillowWriter
+from jaxtyping import ArrayLike, Float, PyTree
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.colors import to_rgba_array
@@ -17,12 +15,13 @@ from matplotlib.colors import to_rgba_array
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.pursuit.moves import MOVES
 from jaxmarl_minimax.envs.pursuit.task import Pursuit
-from jaxmarl_minimax.metrics.rollouts import trajectories
-from jaxmarl_minimax.plots.curves import COLOURS, figure
+from jaxmarl_minimax.metrics.rollouts import Episode, rollout, trajectories
+from jaxmarl_minimax.plots.animation import Files, draw_policies
+from jaxmarl_minimax.plots.curves import COLOURS, figure, save_gif
+from jaxmarl_minimax.plots.presentation import Presentation, Show, presents
 
 _PURSUER, _TARGET, _COLLISION = COLOURS[0], COLOURS[4], "#CC0000"
 _TRAIL = 14  # steps
-_STEPS_PER_FRAME = 2
 _ARROWS = 31  # along each side
 
 Policy = Callable[[Array], Array]
@@ -34,21 +33,19 @@ def animate_pursuit(
     """Save a GIF of one episode of each labelled (environment, policy), side by side."""
     if not panels:
         raise ValueError("panels must map one or more labels to (environment, policy)")
-    writer = PillowWriter(fps=20)
     with figure(size=(2.6 * len(panels), 2.9)) as drawing:
         row = drawing.subplots(1, len(panels), squeeze=False)[0]
         scenes = [
-            _Scene(axes, label, env, trajectories(env, policy, seed=seed))
+            _Scene(axes, label, env, rollout(env, policy, seed=seed).episode(0))
             for axes, (label, (env, policy)) in zip(row, panels.items(), strict=True)
         ]
-        drawing.draw_without_rendering()
-        drawing.set_layout_engine("none")  # so that it is not worked out again for every frame
+
+        def show(step: int) -> None:
+            for scene in scenes:
+                scene.show(step)
+
         last = max(env.horizon for env, _ in panels.values())
-        with writer.saving(drawing, path, dpi=100):
-            for step in [*range(0, last, _STEPS_PER_FRAME), last]:
-                for scene in scenes:
-                    scene.show(step)
-                writer.grab_frame()
+        save_gif(path, drawing, show, _Pursuit.frames(last), _Pursuit.fps)
 
 
 def action_field(axes: Axes, env: Pursuit, policy: Policy, *, seed: int = 0) -> None:
@@ -77,17 +74,40 @@ def action_field(axes: Axes, env: Pursuit, policy: Policy, *, seed: int = 0) -> 
     axes.set(aspect="equal", xlabel="x from the target", ylabel="y from the target")
 
 
+@presents(Pursuit)
+class _Pursuit(Presentation):
+    has_picture, fps, steps_per_frame = True, 20, 2
+
+    def action_names(self, team: str, count: int) -> list[str]:
+        return ["stay", "E", "NE", "N", "NW", "W", "SW", "S", "SE"]
+
+    def state_text(self, state: PyTree) -> str:
+        distance = np.hypot(*(state.pursuers - state.target).T).mean()
+        text = "target at ({:z.2f}, {:z.2f})".format(*state.target)
+        collided = f"; {state.collided.sum():,} collided" if state.collided.any() else ""
+        return f"{text}; pursuers {distance:.2f} from it on average{collided}"
+
+    def picture(self, axes: Axes, episode: Episode) -> Show:
+        return _Scene(axes, "", self.env, episode).show
+
+
+@draw_policies.register(Pursuit)
+def _draw_policy(env: Pursuit, policies: Mapping[str, PyTree], files: Files) -> None:
+    (policy,) = policies.values()
+    with figure(*files("actions", ".png", ".pdf"), size=(4.2, 3.4)) as drawing:
+        action_field(drawing.subplots(), env, policy)
+    panels = {"Learned": (env, policy), "Scripted": (env, "scripted")}
+    animate_pursuit(files("pursuit", ".gif")[0], panels)
+
+
 class _Scene:
     """One panel's artists, which each frame moves."""
 
-    def __init__(self, axes: Axes, label: str, env: Pursuit, episode: dict[str, Any]) -> None:
-        pursuers, target, self.collided = (
-            np.asarray(episode[name][0]) for name in ("pursuers", "target", "collided")
-        )
+    def __init__(self, axes: Axes, label: str, env: Pursuit, episode: Episode) -> None:
+        pursuers, target = episode.states.pursuers, episode.states.target
         checks.check_each("pursuers", pursuers, np.isfinite(pursuers), "places must be finite")
         self.places = np.concatenate([target[:, None], pursuers], 1)
-        hits = np.flatnonzero(self.collided.any(1))
-        self.last = hits[0] if len(hits) and env.collision_ends != "collided" else env.horizon
+        self.collided, self.last = episode.states.collided, episode.length
         low, high = self.places.min((0, 1)), self.places.max((0, 1))
         centre, reach = (low + high) / 2, 0.55 * max((high - low).max(), 1)
         axes.plot(*target.T, color="0.85", linewidth=0.8, zorder=0)
@@ -100,7 +120,7 @@ class _Scene:
         axes.set_axis_off()
 
     def show(self, step: int) -> None:
-        step = min(step, int(self.last))
+        step = min(step, self.last)
         recent = self.places[max(step - _TRAIL, 0) : step + 1]
         pieces = np.stack([recent[:-1], recent[1:]], 2)  # [age, body, end, 2]
         colours = np.tile(_colours(recent.shape[1]), (len(pieces), 1, 1))

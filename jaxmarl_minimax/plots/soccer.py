@@ -2,16 +2,19 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
-from jaxtyping import ArrayLike
-from matplotlib.animation import PillowWriter
+from jaxtyping import ArrayLike, Int, PyTree
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.envs.soccer import MOVES, goal_rows, positions, soccer
-from jaxmarl_minimax.plots.curves import COLOURS, figure
-from jaxmarl_minimax.solvers.response import as_policy
+from jaxmarl_minimax.envs.soccer import MOVES, LargeSoccer, State, goal_rows, positions, soccer
+from jaxmarl_minimax.metrics.rollouts import Episode, rollout
+from jaxmarl_minimax.plots.curves import COLOURS, figure, save_gif
+from jaxmarl_minimax.plots.presentation import Presentation, Show, presents
+
+_MOST_RULED = 60  # cells along a side
 
 
 def pitch(
@@ -39,9 +42,9 @@ def pitch(
     colours[y, x] = np.asarray(values)[shown]
     image = axes.imshow(colours, cmap="RdBu", vmin=-1, vmax=1, alpha=0.8)
     axes.figure.colorbar(image, ax=axes, label="Value to A", shrink=0.8)
-    for (down, right), odds in zip(MOVES.values(), np.asarray(policy)[shown].T, strict=True):
+    for (down, right), prob in zip(MOVES.values(), np.asarray(policy)[shown].T, strict=True):
         if down or right:
-            reach = 0.45 * odds
+            reach = 0.45 * prob
             axes.quiver(
                 x,
                 y,
@@ -53,7 +56,7 @@ def pitch(
                 minlength=0,
             )
         else:
-            axes.scatter(x, y, s=80 * odds, color="black", linewidths=0)
+            axes.scatter(x, y, s=80 * prob, color="black", linewidths=0)
     axes.text(opponent[1], opponent[0], "B", ha="center", va="center", weight="bold", size=12)
     _draw_lines(axes, rows, cols)
 
@@ -69,45 +72,89 @@ def animate_soccer(
     seed: int = 0,
 ) -> None:
     """Save `steps` of play between two policies as a GIF. Each goal is followed by a kick-off."""
-    game, rng = soccer(rows, cols), np.random.default_rng(seed)
     checks.check_count("steps", steps)
-    policies = as_policy("row", row, game.row_legal), as_policy("col", col, game.col_legal)
-    a, b, holder = positions(rows * cols)
+    played = rollout(soccer(rows, cols), (row, col), steps, seed, horizon=steps)
+    real = np.asarray(played.playing)
+    states = _decoded(np.asarray(played.states)[:, :-1][real][:steps], rows * cols)
+    rewards = np.asarray(played.rewards["row"])[real][:steps]
+    with figure() as drawing:
+        move_players = _players(axes := drawing.subplots(), states, rows, cols)
 
-    def draw(prob: ArrayLike) -> int:
-        weights = np.asarray(prob, float)
-        return int(rng.choice(len(weights), p=weights / weights.sum()))
-
-    state, goals, writer = draw(game.initial), [0, 0], PillowWriter(fps=3)
-    with figure() as drawing, writer.saving(drawing, path, dpi=120):
-        axes = drawing.subplots()
-        for step in range(steps):
-            axes.clear()
-            _draw_lines(axes, rows, cols)
+        def show(step: int) -> None:
+            move_players(step)
+            goals = (rewards[:step] > 0).sum(), (rewards[:step] < 0).sum()
             axes.set_title(f"A {goals[0]} : {goals[1]} B    step {step}")
-            for side, cell in enumerate((a[state], b[state])):
-                y, x = divmod(cell, cols)
-                shirt = {"boxstyle": "circle", "facecolor": COLOURS[side], "linewidth": 0}
-                axes.text(
-                    x, y, "AB"[side], ha="center", va="center", color="white", size=12, bbox=shirt
-                )
-                if side == holder[state]:
-                    axes.plot(x + (-0.3, 0.3)[side], y + 0.25, "ko", zorder=4)
-            writer.grab_frame()
-            joint = state, *(draw(policy[state]) for policy in policies)
-            outcome = *joint, draw(game.prob[joint])
-            state = int(game.successor[outcome])
-            if game.terminal[outcome]:
-                goals[int(game.reward[outcome] < 0)] += 1
-                state = draw(game.initial)
+
+        save_gif(path, drawing, show, range(steps), _Soccer.fps)
+
+
+@presents(LargeSoccer)
+class _Soccer(Presentation):
+    has_picture, fps = True, 3
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.env.rows, self.env.cols
+
+    def places(self, states: PyTree) -> State:
+        return states
+
+    def action_names(self, team: str, count: int) -> list[str]:
+        return list(MOVES)
+
+    def state_text(self, state: PyTree) -> str:
+        *cells, holder = map(int, self.places(state))
+        a, b = (divmod(cell, self.size[1]) for cell in cells)
+        return f"A (row) at {a}, B (col) at {b}; {'AB'[holder]} has the ball"
+
+    def picture(self, axes: Axes, episode: Episode) -> Show:
+        return _players(axes, self.places(episode.states), *self.size)
+
+
+@presents("soccer")
+class _TabularSoccer(_Soccer):
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.env.recipe.options["rows"], self.env.recipe.options["cols"]
+
+    def places(self, states: PyTree) -> State:
+        return _decoded(self.untimed(states), self.size[0] * self.size[1])
+
+
+def _decoded(states: Int[np.ndarray, "..."], cells: int) -> State:
+    return jax.tree.map(lambda x: x[states], State._make(positions(cells)))
+
+
+def _players(axes: Axes, states: State, rows: int, cols: int) -> Show:
+    """Draw the pitch, and return what puts the players and the ball where they were at a step."""
+    _draw_lines(axes, rows, cols)
+    size = float(np.clip(60 / max(rows, cols), 5, 12))
+    style = {"ha": "center", "va": "center", "color": "white", "size": size}
+    shirts = [
+        axes.text(0, 0, name, style, bbox={"boxstyle": "circle", "facecolor": x, "linewidth": 0})
+        for name, x in zip("AB", COLOURS, strict=False)
+    ]
+    (ball,) = axes.plot([], [], "ko", markersize=size / 2, zorder=4, clip_on=False)
+    reach = max(1, max(rows, cols) / 12)  # a shirt covers several cells of a large pitch
+
+    def show(step: int) -> None:
+        for side, (shirt, cells) in enumerate(zip(shirts, states[:2], strict=True)):
+            y, x = divmod(int(np.asarray(cells)[step]), cols)
+            shirt.set_position((x, y))
+            if side == np.asarray(states.holder)[step]:
+                ball.set_data([x + reach * (-0.3, 0.3)[side]], [y + reach * 0.25])
+
+    return show
 
 
 def _draw_lines(axes: Axes, rows: int, cols: int) -> None:
     """The grid, and each goal in the colour of the side that attacks it."""
-    axes.hlines(np.arange(rows + 1) - 0.5, -0.5, cols - 0.5, color="0.6", linewidth=0.5)
-    axes.vlines(np.arange(cols + 1) - 0.5, -0.5, rows - 0.5, color="0.6", linewidth=0.5)
-    mouth = goal_rows(rows)
-    for left, colour in zip((-0.65, cols - 0.5), COLOURS, strict=False):
-        axes.add_patch(Rectangle((left, mouth.start - 0.5), 0.15, len(mouth), color=colour))
-    axes.set(xlim=(-0.7, cols - 0.3), ylim=(rows - 0.45, -0.55), aspect="equal")
+    down, across = (np.linspace(0, n, n + 1 if n <= _MOST_RULED else 2) - 0.5 for n in (rows, cols))
+    shade = "0.6" if max(rows, cols) <= 12 else "0.85"
+    axes.hlines(down, -0.5, cols - 0.5, color=shade, linewidth=0.5)
+    axes.vlines(across, -0.5, rows - 0.5, color=shade, linewidth=0.5)
+    mouth, depth = goal_rows(rows), max(0.15, cols / 60)
+    for left, colour in zip((-0.5 - depth, cols - 0.5), COLOURS, strict=False):
+        axes.add_patch(Rectangle((left, mouth.start - 0.5), depth, len(mouth), color=colour))
+    axes.set(xlim=(-0.55 - depth, cols - 0.45 + depth), ylim=(rows - 0.45, -0.55), aspect="equal")
     axes.set_axis_off()

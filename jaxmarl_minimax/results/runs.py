@@ -1,11 +1,13 @@
 """A sweep's environments and policies, rebuilt with whatever code of the user's they need."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
 import jax
 from jaxtyping import PyTree
 
+from jaxmarl_minimax.catalogue import GAMES, make
 from jaxmarl_minimax.core import references
 from jaxmarl_minimax.core.pytree import fields_of, is_record
 from jaxmarl_minimax.envs.teams import team_names
@@ -50,6 +52,22 @@ class Runs:
     def env(self, point: Point) -> PyTree:
         env = self.result.experiment(point, part="env", given=self._given(point))
         return change_all(env, self.changes)
+
+    def named_env(self, point: Point, trusted: Sequence[str]) -> PyTree:
+        """`env`; but a game that can be made again, just as it was stored, has its names."""
+        stored = self.stored(point)
+        name, prefix = stored.get("env.recipe.name"), "env.recipe.options."
+        options = {k.removeprefix(prefix): x for k, x in stored.items() if k.startswith(prefix)}
+        # A name outside the catalogue is a file to open or code to import, so it must be `trusted`.
+        if not self.changes and isinstance(name, str) and name in [*GAMES, *trusted]:
+            with contextlib.suppress(ValueError):
+                game = make(name, **options)
+                return self.result.experiment(point, part="env", given={"env": game})
+        return self.env(point)
+
+    def is_sound(self, point: Point, seed: int) -> bool:
+        labels = self.result.labels
+        return bool(self.result.finite[labels.index(labels.find(point))].sel(seed=seed))
 
     def player(self, point: Point, env: PyTree) -> str:
         """The learner's team. Format 1 stores none, and its learners play the first."""
