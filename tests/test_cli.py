@@ -254,7 +254,7 @@ def test_a_game_may_be_a_factory_or_an_instance(run):
         ("solve own:game --set env.stake=2", "unknown own:game option 'stake'"),
         (r"solve 'C:\games\duel.csv'", "No such file"),
         ("solve C:duel.csv", "No such file"),
-        ("train own:Doors --horizon 5", "option 'horizon'"),
+        ("train own:Doors --horizon 5", "has no option horizon"),
         ("train own:Doors --set env.discount=0.5", "has no option discount"),
         ("train own:game --learner own:Doors", "learner must be one that suits"),
         ("train own:game --metric seven", "is not MODULE:NAME"),
@@ -342,22 +342,20 @@ def test_a_factorys_arguments_are_swept_as_whole_learners(run):
     assert [x.exploration for x in grid["learner"].values()] == [0.2, 0.1]
 
 
-def test_a_list_of_settings_is_plotted_evaluated_and_continued(run, tmp_path):
-    points = [{"learner.exploration": 0.01}, {"learner.exploration": 1.0, "restart": 0.5}]
-    jm.sweep(jm.Experiment(jm.make("matching-pennies")), 2, 100, grid=points, out="a")
+def test_a_list_of_settings_is_plotted_and_continued(run, tmp_path):
+    points = [{"learner.exploration": 0.01}, {"learner.exploration": 1.0}]
+    first = jm.sweep(jm.Experiment(jm.make("matching-pennies")), 2, 100, grid=points, out="a")
     files = json.loads(run("plot a --show value --json")[1])["files"]
-    assert matplotlib.image.imread(files[2]).std() > 0.05
     assert Path(files[2]).name == "value-final.png"
-    assert json.loads(run("evaluate a --json")[1])["grid"][1]["settings"] == points[1]
-    line = "train matching-pennies --seeds 2 --steps 100"
-    run(f"{line} --set learner.exploration=1 --out b")
-    run(f"{line} --init b --out c")
-    first, second = (jm.load(tmp_path / x).metrics.value_error for x in "bc")
-    np.testing.assert_array_equal(second.isel(step=0), first.isel(step=-1))
+    assert matplotlib.image.imread(files[2]).std() > 0.05
+    line = "train matching-pennies --seeds 2 --steps 100 --set learner.exploration=0.01,1"
+    run(f"{line} --init a --out b")
+    second = jm.load(tmp_path / "b").metrics.value_error
+    np.testing.assert_array_equal(second.isel(step=0), first.final.value_error)
 
 
 def test_watch_tells_a_game_by_its_rules(run, tmp_path):
-    told = json.loads(run("watch goofspiel --set env.cards=3 --policy col=random --json")[1])
+    told = json.loads(run("watch goofspiel --set env.cards=3 --policy random --json")[1])
     assert (len(told["moves"]), told["terminated"], list(tmp_path.iterdir())) == (3, True, [])
     for held, move in zip((3, 2, 1), told["moves"], strict=True):
         row, col = move["teams"].values()

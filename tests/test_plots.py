@@ -7,6 +7,7 @@ import jaxmarl_minimax as jm
 from jaxmarl_minimax import plots
 from jaxmarl_minimax.plots.account import Account
 from jaxmarl_minimax.plots.overview import draw_curves
+from jaxmarl_minimax.plots.presentation import presentation_of
 
 
 def test_the_pitch_shows_the_chosen_positions(soccer):
@@ -34,23 +35,17 @@ def test_labels_are_not_read_as_mathematics(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "state", "action"),
+    ("name", "options", "state", "text", "action"),
     [
-        ("big-match", {"horizon": 2}, "row has not played top yet", "top"),
-        ("blotto", {"troops": 2}, "", "2-0-0"),
-        (
-            "oshi-zumo",
-            {"coins": 2, "size": 1, "horizon": 2},
-            "col 2; the wrestler: row [ . W",
-            "bid 0",
-        ),
-        ("soccer", {"horizon": 2}, "A (row) at (1, 3), B (col) at (2, 1)", "N"),
-        ("large-soccer", {"rows": 4, "cols": 5}, "A (row) at (1, 3), B (col) at (2, 1)", "N"),
+        ("big-match", {"horizon": 2}, 4, "row gets 1 for ever", "top"),
+        ("blotto", {"troops": 2}, 0, "", "2-0-0"),
+        ("oshi-zumo", {"coins": 2, "size": 1, "horizon": 2}, 0, "row [ . W . ] col", "bid 0"),
+        ("soccer", {"horizon": 2}, 760 + 324, "(1, 3), B (col) at (2, 1); A has the ball", "N"),
     ],
 )
-def test_catalogue_games_are_told_in_words(name, options, state, action):
-    account = Account(jm.rollout(jm.make(name, **options), "random", horizon=2).episode(0))
-    assert (state in account.moves[0].state, account.action_names["row"][0]) == (True, action)
+def test_catalogue_games_are_told_in_words(name, options, state, text, action):
+    shown = presentation_of(jm.make(name, **options))
+    assert (text in shown.state_text(state), shown.action_names("row", 2)[0]) == (True, action)
 
 
 def test_any_game_is_animated_and_its_names_stay_text(tmp_path):

@@ -123,7 +123,7 @@ def _parse_value(path: str, text: str) -> object:
 
     if call := re.fullmatch(r"([\w-]*)\(([^()]*)\)", text):
         inside = call[2].strip().removesuffix(",")
-        items = [_parse_value(path, x) for x in _items(inside)] if inside else []
+        items: list = [_parse_value(path, x) for x in _items(inside)] if inside else []
         if not call[1]:
             return tuple(items)
         checks.check_choice("schedule", call[1], SCHEDULES)

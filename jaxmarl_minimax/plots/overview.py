@@ -62,8 +62,8 @@ def draw_settings(
             texts = [format_setting(x) for x in places.tolist()]
             distinct = list(dict.fromkeys(texts))
             places = np.array([distinct.index(text) for text in texts])
-            slant = {"rotation": 30, "ha": "right"} if sum(map(len, distinct)) > 30 else {}
-            axes.set_xticks(range(len(distinct)), distinct, parse_math=False, **slant)
+            axes.set_xticks(range(len(distinct)), distinct, parse_math=False)
+            axes.tick_params("x", labelrotation=90 if sum(map(len, distinct)) > 40 else 0)
             axes.set_xlim(-0.5, len(distinct) - 0.5)
         elif places.max() > _WIDEST_LINEAR * places.min() > 0:
             axes.set_xscale("log")

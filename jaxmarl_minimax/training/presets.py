@@ -123,7 +123,6 @@ def preset(
     chosen = Preset.named(name)
     if isinstance(learner, str):
         checks.check_choice("learner", learner, LEARNERS)
-        learner = chosen.player(LEARNERS[learner])
     if isinstance(game, str | os.PathLike):
         game = chosen.make(game, options)
     elif options:
@@ -132,7 +131,10 @@ def preset(
     if isinstance(opponent, str):
         checks.check_choice("opponent", opponent, ["self", "random", *LEARNERS, *_baselines(game)])
         opponent = chosen.player(LEARNERS[opponent]) if opponent in LEARNERS else opponent
-    own = chosen.player(type(default_learner(game))) if learner is None else learner
+    if learner is None or isinstance(learner, str):
+        own = chosen.player(LEARNERS[learner] if learner else type(default_learner(game)))
+    else:
+        own = learner
     if not isinstance(game, chosen.env):
         raise ValueError(f"the {name} preset is for a {chosen.env.__name__}, which this is not")
     if not issubclass(type(own), chosen.family):
