@@ -9,6 +9,9 @@ import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.cli import main
+from tests import shapes
+
+shapes.install()  # in time, since the package loads its modules on first use
 
 # Several test processes share one GPU, where there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -115,7 +115,9 @@ def test_discarded_traces_are_freed_and_nothing_is_compiled_again(monkeypatch, c
 
 
 def test_only_a_patch_makes_the_packages_own_code_be_traced_again(monkeypatch):
-    rate = functools.partial(retracing.call_current, jax.jit(lambda x: x(jm.Clock(0, 10), None)))
+    rate = functools.partial(
+        retracing.call_current, jax.jit(lambda x: x(jm.Clock(0, 10), jnp.int32(0)))
+    )
     schedule = jm.Linear(1.0, 0.0)
     assert rate(schedule) == 1
     with monkeypatch.context() as patch:

@@ -1,0 +1,39 @@
+"""Checks the package's annotations, array shapes included, at each call that a test makes."""
+
+from typing import Any, Self
+
+import jaxtyping
+from beartype import BeartypeConf, beartype
+
+# Modules and packages. Those left out have no shapes to check, and are called very often.
+CHECKED = """
+    core.checks core.pytree core.schedules solvers
+    envs.cancellation envs.markov_game envs.precision envs.sampling envs.soccer envs.tables
+    envs.transitions
+    kernels.batch kernels.indexing kernels.philox kernels.prefetch
+    learners.tabular.base learners.tabular.joint_action learners.tabular.minimax_q
+    learners.tabular.q_learning learners.tabular.wolf_phc
+"""
+
+# An int will do for a float, and no item of a list is picked at random.
+_beartype = beartype(conf=BeartypeConf(is_pep484_tower=True, is_random=False))
+
+
+def install():
+    """Call it before any of those modules is imported."""
+    modules = [f"jaxmarl_minimax.{name}" for name in CHECKED.split()]
+    jaxtyping.install_import_hook(modules, f"{__name__}.on_return")
+
+
+def on_return(stub):
+    """Check a call only once it has returned, so that bad input meets the package's own errors.
+
+    jaxtyping offers two stubs of each function: one to call first, which returns `Any`, and one to
+    call with the same arguments and the result.
+    """
+    hints = stub.__annotations__
+    if hints.get("return", Any) is Any:
+        return stub
+    if hints["return"] is Self:  # which means nothing outside its class
+        hints["return"] = Any
+    return _beartype(stub)
