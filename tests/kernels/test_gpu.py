@@ -18,6 +18,7 @@ from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
 from jaxmarl_minimax.kernels.compiler.scalar_functions import LIBRARY_FUNCTIONS
 from jaxmarl_minimax.kernels.gpu.thread import Thread
 from jaxmarl_minimax.solvers.matrix import solve_one
+from jaxmarl_minimax.training.tabular_job import Rules, _play
 from scripts import own_learners
 from scripts.families import FAMILIES, relative_gap
 from tests.kernels.generated import SMALL_SHAPES, generate
@@ -63,8 +64,6 @@ def test_every_backend_solves_alike(backend):
 
 @pytest.mark.parametrize("backend", [thread_by_thread, run_in_lockstep, run_in_turn])
 def test_every_backend_trains_alike(backend):
-    from jaxmarl_minimax.training.tabular import _play
-
     game = random_game(0, 20, 3, 2, outcomes=10, illegal=0.2)
     experiment = jm.Experiment(game, jm.MinimaxQ(initial_noise=1.0), jm.WolfPHC())
     context = experiment.prepare()
@@ -73,7 +72,7 @@ def test_every_backend_trains_alike(backend):
     )
     shared = (
         runs.stream[0],
-        experiment.loop,
+        Rules(game, experiment.learner, experiment.opponent, experiment.restart),
         context.simulator,
         np.float32(1),
         Clock(np.int32(0), np.int32(300)),
