@@ -41,7 +41,7 @@ _HOMES = {
     "connect": "sweeps.hosts",
     "evaluate": "metrics.episodes",
     "exploitability": "solvers.equilibrium",
-    "from_jaxmarl": "interop.adapters",
+    "from_jaxmarl": "interop.from_jaxmarl",
     "frozen": "core.pytree",
     "load": "results.folder",
     "make": "catalogue",
@@ -83,9 +83,9 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.envs.conformance import check_env as check_env
     from jaxmarl_minimax.envs.markov_game import MarkovGame as MarkovGame
     from jaxmarl_minimax.envs.pursuit.task import Pursuit as Pursuit
-    from jaxmarl_minimax.interop.adapters import from_jaxmarl as from_jaxmarl
     from jaxmarl_minimax.interop.adapters import to_jaxmarl as to_jaxmarl
     from jaxmarl_minimax.interop.adapters import to_pettingzoo as to_pettingzoo
+    from jaxmarl_minimax.interop.from_jaxmarl import from_jaxmarl as from_jaxmarl
     from jaxmarl_minimax.interop.npz import save_game as save_game
     from jaxmarl_minimax.learners.deep.dqn import DQN as DQN
     from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN as MinimaxDQN

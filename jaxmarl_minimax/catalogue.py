@@ -134,8 +134,7 @@ def _find(source: Any) -> tuple[str | None, Callable[..., Any]]:
             openspiel.load_openspiel, name.removeprefix(openspiel.PREFIX)
         )
     if name.startswith(from_jaxmarl.PREFIX):
-        source = name.removeprefix(from_jaxmarl.PREFIX)
-        return name, functools.partial(from_jaxmarl.JaxMARLSwarm, source)
+        return name, from_jaxmarl.builder(name.removeprefix(from_jaxmarl.PREFIX))
     if is_own_code(name):
         return name, _OwnGame(name)
     if path.suffix or name != path.name:

@@ -1,24 +1,22 @@
-"""Ways to and from other libraries, each of which is imported only when it is asked for."""
+"""Ways to other libraries, each of which is imported only when it is asked for."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from jaxmarl_minimax.interop.from_jaxmarl import JaxMARLSwarm
-from jaxmarl_minimax.interop.jaxmarl_checks import Env
+from jaxmarl_minimax.envs.teams import Environment
 
-
-def from_jaxmarl(source: "Env | str", horizon: int | None = None) -> JaxMARLSwarm:
-    """A JaxMARL environment, or the name of one, as a swarm that `SharedDQN` can train in."""
-    return JaxMARLSwarm(source, horizon)  # type: ignore[arg-type]
+if TYPE_CHECKING:
+    from jaxmarl_minimax.interop.to_jaxmarl import JaxMARLEnv
+    from jaxmarl_minimax.interop.to_pettingzoo import PettingZooEnv
 
 
-def to_jaxmarl(env: Any, horizon: int | None = None) -> Any:
+def to_jaxmarl(env: Environment, horizon: int | None = None) -> "JaxMARLEnv":
     """`env` as a JaxMARL `MultiAgentEnv`. A two-player game is cut short after `horizon` steps."""
     from jaxmarl_minimax.interop.to_jaxmarl import JaxMARLEnv
 
     return JaxMARLEnv(env, horizon)
 
 
-def to_pettingzoo(env: Any, horizon: int | None = None) -> Any:
+def to_pettingzoo(env: Environment, horizon: int | None = None) -> "PettingZooEnv":
     """`env` as a PettingZoo `ParallelEnv`. A two-player game is cut short after `horizon` steps."""
     from jaxmarl_minimax.interop.to_pettingzoo import PettingZooEnv
 

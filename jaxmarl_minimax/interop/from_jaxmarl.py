@@ -1,8 +1,10 @@
-"""JaxMARL's environments as swarms."""
+"""JaxMARL's environments as ours: a swarm if they have one team, and otherwise a `TeamEnv`."""
 
 import contextlib
+import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import jax
@@ -11,30 +13,44 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.environment import Step
-from jaxmarl_minimax.core.pytree import assign, frozen, in_any_run, static
-from jaxmarl_minimax.interop.extras import require, silenced
-from jaxmarl_minimax.interop.jaxmarl_checks import (
-    Env,
-    check_suitable,
-    legal_masks,
-    own_dones,
-    typed_like,
-)
+from jaxmarl_minimax.core.environment import Step, TeamSpec, View
+from jaxmarl_minimax.core.pytree import aside, assign, derived, frozen, in_any_run, static
+from jaxmarl_minimax.interop import jaxmarl_options
+from jaxmarl_minimax.interop import jaxmarl_rules as rules
+from jaxmarl_minimax.interop.extras import require
+from jaxmarl_minimax.interop.jaxmarl_checks import check_suitable
+from jaxmarl_minimax.interop.jaxmarl_options import Options
+from jaxmarl_minimax.interop.jaxmarl_rules import Env
+from jaxmarl_minimax.interop.jaxmarl_teams import Roster, roster_of
 
 PREFIX = "jaxmarl:"
 
 
 class State(NamedTuple):
+    """JaxMARL's state, and what it gave with it. `terminated` is in the order of its agents."""
+
     inner: PyTree
-    observations: Float[Array, "agents features"]
+    observations: dict[str, Float[Array, "_members _features"]]
+    legal: dict[str, Bool[Array, "_members _actions"]]
+    world_state: Float[Array, "world"] | None
     step: Int[Array, ""]
     terminated: Bool[Array, "agents"]
 
 
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """It makes each option a setting, such as `env.scenario`. None is JaxMARL's default."""
+
+    name: str
+    options: dict[str, object]
+
+    def build(self, **changes: object) -> "JaxMARLSwarm | JaxMARLTeams":
+        return builder(self.name.removeprefix(PREFIX))(**self.options | changes)
+
+
 @frozen
-class JaxMARLSwarm:
-    """A JaxMARL environment whose agents all have the same observations and discrete actions.
+class _Adapter:
+    """A JaxMARL environment with discrete actions.
 
     JaxMARL has one `done` for both kinds of ending. One that only the time limit brings about is a
     truncation, and any other a termination, which lasts for the rest of the episode.
@@ -42,102 +58,228 @@ class JaxMARLSwarm:
     Attributes:
         source: The environment, or the name that `jaxmarl.make` knows it by.
         horizon: The most steps in an episode. By default it follows from the time limit.
+        options: For `jaxmarl.make`.
     """
 
     source: "Env | str" = static()
     horizon: int = static(default=None)
+    options: Options = static(default=None)
+    roster: Roster = derived()
+    recipe: Recipe | None = aside(init=False)
+
+    before_added = (("options", None),)
+    may_be_nan = ()
 
     def __post_init__(self) -> None:
-        source = self.source
-        if isinstance(source, str):
-            names = require("jaxmarl", "jaxmarl").registered_envs
-            checks.check_choice("JaxMARL environment", source, names)
-        elif isinstance(source, type) or not hasattr(source, "step_env"):
-            raise ValueError(f"source must be a JaxMARL environment or its name, not {source!r}")
+        source, options = self.source, Options.of(self.options)
         if self.horizon is not None:
             checks.check_count("horizon", self.horizon)
-        with _naming(source if isinstance(source, str) else type(source).__name__):
-            limit = _time_limit(self._env)
-            # MPE ends one step after max_steps.
-            horizon = self.horizon or (None if limit is None else limit + 1)
-            with jax.core.eval_context():
-                check_suitable(self._env, horizon or checks.LARGEST_COUNT)
-            if horizon is None:
+        with _opened(source, options) as env:
+            longest = rules.longest_episode(env)
+            if (horizon := self.horizon or longest) is None:
                 raise ValueError("it has no max_steps, so give it a horizon")
-        assign(self, horizon=horizon)
-
-    @property
-    def actions(self) -> int:
-        return int(self._env.action_space(self._env.agents[0]).n)
+            assign(self, horizon=horizon, options=options, roster=roster_of(env))
+        if isinstance(source, str):
+            # A horizon that follows from the time limit goes on following it when that changes.
+            own = {"horizon": None if horizon == longest else horizon}
+            unset = dict.fromkeys(jaxmarl_options.defaults_of(source))
+            assign(self, recipe=Recipe(PREFIX + source, unset | options | own))
 
     def reset(self, key: Key[Array, ""]) -> State:
         observations, inner = self._env.reset(key)
         nobody = jnp.zeros(len(self._env.agents), bool)
-        return State(inner, self._stacked(observations), jnp.int32(0), nobody)
+        return self._state(observations, inner, jnp.int32(0), nobody)
+
+    def measure(self, state: State) -> dict[str, Bool[Array, ""]] | None:
+        """In SMAX, who has won: the other side is dead, and theirs is not."""
+        if (sides := rules.surviving_sides(self._env, state.inner)) is None:
+            return None
+        allies, enemies = sides
+        theirs = {"enemy_win": enemies & ~allies} if len(self.roster) > 1 else {}
+        return {"win": allies & ~enemies} | theirs
+
+    def summarise(
+        self, measured: Mapping[str, Bool[Array, "episodes steps"]] | None
+    ) -> dict[str, Float[Array, ""]]:
+        return {name: won.any(1).mean(dtype=float) for name, won in (measured or {}).items()}
+
+    @property
+    def _env(self) -> Env:
+        source = self.source
+        return jaxmarl_options.make(source, self.options) if isinstance(source, str) else source
+
+    @property
+    def _specs(self) -> dict[str, TeamSpec]:
+        return {k: TeamSpec(len(x), rules.action_count(self._env, x[0])) for k, x in self.roster}
+
+    def _views(self, state: State) -> dict[str, View]:
+        views, world = {}, state.world_state
+        for team, alive in self._by_team(~state.terminated).items():
+            shared = None if world is None else jnp.broadcast_to(world, (len(alive), len(world)))
+            views[team] = View(state.observations[team], state.legal.get(team), alive, shared)
+        return views
+
+    def _step(self, key: Key[Array, ""], state: State, actions: Mapping[str, Array]) -> Step:
+        env, taken = self._env, state.step + 1
+        named = {
+            name: action
+            for team, members in self.roster
+            for name, action in zip(members, actions[team], strict=True)
+        }
+        outcome = rules.play(env, key, state.inner, named)
+        out_of_time = outcome.over & (taken >= (rules.time_limit(env) or self.horizon))
+        ended = outcome.done | outcome.over
+        ended_anyway = functools.partial(rules.ended_anyway, env, key, state.inner, named, outcome)
+        terminated = state.terminated | lax.cond(
+            in_any_run(out_of_time),
+            lambda: jnp.where(out_of_time, ended_anyway(), ended),
+            lambda: ended,
+        )
+        inner = _typed_like(outcome.state, state.inner)
+        return Step(
+            self._state(outcome.observations, inner, taken, terminated),
+            {team: x[:, 0] for team, x in self._stacked(outcome.rewards, float).items()},
+            self._by_team(terminated),
+            out_of_time | (taken >= self.horizon),
+        )
+
+    def _state(
+        self,
+        observations: PyTree,
+        inner: PyTree,
+        step: Int[Array, ""],
+        terminated: Bool[Array, "agents"],
+    ) -> State:
+        masks = rules.legal_masks(self._env, inner)
+        world = observations.get("world_state") if isinstance(observations, Mapping) else None
+        return State(
+            inner,
+            self._stacked(observations, float),
+            {} if masks is None else self._stacked(masks, bool),
+            None if world is None else _flat(world, float),
+            step,
+            terminated,
+        )
+
+    def _stacked(self, by_agent: PyTree, dtype: type) -> dict[str, Array]:
+        """For each team, a flat row for each agent."""
+        return {k: jnp.stack([_flat(by_agent[name], dtype) for name in x]) for k, x in self.roster}
+
+    def _by_team(self, flags: Bool[Array, "agents"]) -> dict[str, Bool[Array, "_members"]]:
+        place = list(self._env.agents).index
+        return {team: jnp.stack([flags[place(name)] for name in x]) for team, x in self.roster}
+
+
+@frozen
+class JaxMARLTeams(_Adapter):
+    """A JaxMARL environment as a `TeamEnv`."""
+
+    @property
+    def teams(self) -> dict[str, TeamSpec]:
+        return self._specs
+
+    def observe(self, state: State) -> dict[str, View]:
+        return self._views(state)
+
+    def step(
+        self, key: Key[Array, ""], state: State, actions: Mapping[str, Int[Array, "_members"]]
+    ) -> Step:
+        return self._step(key, state, actions)
+
+
+@frozen
+class JaxMARLSwarm(_Adapter):
+    """A JaxMARL environment as a `SwarmEnv`: all its agents are one team."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.roster) > 1:
+            raise ValueError(
+                f"this environment has the teams {', '.join(self._specs)}, so it is not a swarm;"
+                " from_jaxmarl adapts it"
+            )
+
+    @property
+    def actions(self) -> int:
+        return self._specs[self._team].actions
 
     def observe(self, state: State) -> Float[Array, "agents features"]:
-        return state.observations
+        return self._view(state).observation
+
+    def legal(self, state: State) -> Bool[Array, "agents actions"] | None:
+        return self._view(state).legal
 
     def live_agents(self, state: State) -> Bool[Array, "agents"]:
         return ~state.terminated
 
-    def step(self, key: Key[Array, ""], state: State, actions: Int[Array, "agents"]) -> Step:
-        env, taken = self._env, state.step + 1
-        # `step` would reset by itself, and drop the last observation.
-        named = dict(zip(env.agents, actions, strict=True))
-        observations, inner, rewards, done, _ = env.step_env(key, state.inner, named)
-        over = jnp.asarray(done["__all__"], bool)
-        out_of_time = over & (taken >= (_time_limit(env) or self.horizon))
-        ended = own_dones(env, done) | over
-        ended = lax.cond(
-            in_any_run(out_of_time),
-            lambda: jnp.where(out_of_time, self._ended_anyway(key, state, named, done), ended),
-            lambda: ended,
-        )
-        reward, terminated = self._stacked(rewards)[:, 0], state.terminated | ended
-        if (masks := legal_masks(env, state.inner)) is not None:
-            # Random play met no illegal action, but cannot rule one out, and this cannot raise.
-            legal = jnp.take_along_axis(masks, actions[:, None], 1, mode="clip")[:, 0]
-            reward = jnp.where(legal | state.terminated, reward, jnp.nan)
-        state = State(
-            typed_like(inner, state.inner), self._stacked(observations), taken, terminated
-        )
-        return Step(state, reward, terminated, out_of_time | (taken >= self.horizon))
+    def global_features(self, state: State) -> Float[Array, "agents world"] | None:
+        return self._view(state).global_features
 
-    def _ended_anyway(
-        self,
-        key: Key[Array, ""],
-        state: State,
-        actions: Mapping[str, Array],
-        done: Mapping[str, Array],
-    ) -> Bool[Array, "agents"]:
-        """Who would have been done on the last step even with time left."""
-        env, inner = self._env, state.inner
-        if _time_limit(env) and hasattr(inner, "step") and hasattr(inner, "replace"):
-            earlier = env.step_env(key, inner.replace(step=inner.step - 1), actions)[3]
-            return own_dones(env, earlier) | jnp.asarray(earlier["__all__"], bool)
-        own = own_dones(env, done)
-        return own & ~own.all()  # the time limit does not single anyone out
+    def step(self, key: Key[Array, ""], state: State, actions: Int[Array, "agents"]) -> Step:
+        step = self._step(key, state, {self._team: actions})
+        return step._replace(reward=step.reward[self._team], terminated=step.state.terminated)
 
     @property
-    def _env(self) -> Env:
-        return _make(self.source) if isinstance(self.source, str) else self.source
+    def _team(self) -> str:
+        return self.roster[0][0]
 
-    def _stacked(self, named: Mapping[str, Array]) -> Float[Array, "agents n"]:
-        return jnp.stack([jnp.ravel(named[name]) for name in self._env.agents]).astype(float)
-
-
-@functools.cache
-def _make(name: str) -> Env:
-    with silenced(), jax.ensure_compile_time_eval():
-        return require("jaxmarl", "jaxmarl").make(name)
+    def _view(self, state: State) -> View:
+        return self._views(state)[self._team]
 
 
-def _time_limit(env: Env) -> int | None:
-    if hasattr(env, "num_inner_steps") and hasattr(env, "num_outer_steps"):  # as the coin game has
-        return int(env.num_inner_steps * env.num_outer_steps)
-    limit = getattr(env, "max_steps", None)
-    return None if limit is None else int(limit)
+def from_jaxmarl(
+    source: "Env | str", horizon: int | None = None, **options: object
+) -> JaxMARLSwarm | JaxMARLTeams:
+    """A JaxMARL environment as a swarm, or as a `TeamEnv` if it has several teams.
+
+    Args:
+        source: The environment, or the name that `jaxmarl.make` knows it by.
+        horizon: The most steps in an episode. By default it follows from the time limit.
+        **options: For `jaxmarl.make`. SMAX's `scenario` and Overcooked's `layout` may be names.
+    """
+    with _opened(source, chosen := Options.of(options)) as env:
+        kind = JaxMARLSwarm if len(roster_of(env)) == 1 else JaxMARLTeams
+    return kind(source, horizon, chosen)  # type: ignore[arg-type]
+
+
+def builder(name: str) -> Callable[..., JaxMARLSwarm | JaxMARLTeams]:
+    """`from_jaxmarl` for one name, with a signature that lists its options."""
+    _check_registered(name)
+    with _naming(name):
+        options = "horizon", *jaxmarl_options.defaults_of(name)
+    build, keyword = functools.partial(from_jaxmarl, name), inspect.Parameter.KEYWORD_ONLY
+    signature = inspect.Signature([inspect.Parameter(x, keyword, default=None) for x in options])
+    assign(build, __signature__=signature)
+    return build
+
+
+@contextlib.contextmanager
+def _opened(source: "Env | str", options: Options) -> Iterator[Env]:
+    """The environment, checked. Whatever fails inside is put down to it, by name."""
+    if isinstance(source, str):
+        _check_registered(source)
+    elif isinstance(source, type) or not hasattr(source, "step_env"):
+        raise ValueError(f"source must be a JaxMARL environment or its name, not {source!r}")
+    elif options:
+        raise ValueError(f"{', '.join(options)} can only be set for an environment given by name")
+    name = source if isinstance(source, str) else type(source).__name__
+    with _naming(name), jax.core.eval_context():
+        env = jaxmarl_options.make(source, options) if isinstance(source, str) else source
+        check_suitable(env)
+        yield env
+
+
+def _flat(entry: PyTree, dtype: type) -> Array:
+    return jnp.concatenate([jnp.ravel(x).astype(dtype) for x in jax.tree.leaves(entry)])
+
+
+def _typed_like(state: PyTree, earlier: PyTree) -> PyTree:
+    """A loop needs one type of state, and a step may widen it in 64-bit mode."""
+    return jax.tree.map(lambda new, old: jnp.asarray(new, jnp.asarray(old).dtype), state, earlier)
+
+
+def _check_registered(name: str) -> None:
+    checks.check_choice("JaxMARL environment", name, require("jaxmarl", "jaxmarl").registered_envs)
 
 
 @contextlib.contextmanager
