@@ -1,10 +1,12 @@
 import sys
 
 import jax
+import jax.numpy as jnp
 import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.interop.extras import require
+from tests.training.toys import Recall, Tag
 
 KEY = jax.random.key(0)
 ENVS = {
@@ -18,6 +20,7 @@ ENVS = {
         start_width=0.5,
         collision_ends="collided",
     ),
+    "teams": Tag,
 }
 
 
@@ -41,8 +44,35 @@ def test_pettingzoo_gets_masks_rewards_and_the_time_limit():
     assert (terminated["row"], truncated["row"], env.agents) == (False, True, [])
 
 
+def test_pettingzoo_gets_each_teams_spaces_masks_and_deaths():
+    env = jm.to_pettingzoo(Tag())
+    seen, infos = env.reset(seed=0)
+    assert {name: x.shape for name, x in seen.items()} == {
+        "hunters_0": (3,),
+        "hunters_1": (3,),
+        "prey_0": (2,),
+    }
+    assert [x["action_mask"].tolist() for x in infos.values()] == [[1, 1, 0], [1, 1, 0], [1, 1]]
+    lit = int(seen["prey_0"].argmax())
+    rewards = env.step({"hunters_0": 1 - lit, "hunters_1": lit, "prey_0": lit})[1]
+    assert rewards == {"hunters_0": 0, "hunters_1": 1, "prey_0": 2}
+    assert env.agents == ["hunters_0", "prey_0"]
+
+
+def test_a_swarms_masks_reach_pettingzoo():
+    @jm.frozen
+    class Masked(Recall):
+        def legal(self, state):
+            return jnp.eye(2, dtype=bool)
+
+    env = jm.to_pettingzoo(Masked())
+    assert env.reset(seed=0)[1]["agent_1"]["action_mask"].tolist() == [0, 1]
+    with pytest.raises(ValueError, match="agent_1 needs a legal action"):
+        env.step({"agent_0": 0, "agent_1": 0})
+
+
 def test_a_name_is_not_an_environment():
-    with pytest.raises(ValueError, match="must be an environment"):
+    with pytest.raises(ValueError, match="env must be a MarkovGame"):
         jm.to_pettingzoo("soccer")
 
 
