@@ -61,8 +61,8 @@ def make(name: str, options: Options) -> Env:
 @functools.cache
 def defaults_of(name: str) -> dict[str, object]:
     """The options of an environment's constructor, and of those that it passes the rest to."""
-    classes, found = require("jaxmarl.environments", "jaxmarl"), {}
-    kind = _class_of(name)
+    classes, kind = require("jaxmarl.environments", "jaxmarl"), _class_of(name)
+    found: dict[str, object] = {}
     passes_to = [classes.SMAX] if name.endswith("EnemySMAX") else kind.__mro__[1:]
     for cls in (kind, *passes_to):
         parameters = inspect.signature(cls).parameters.values()

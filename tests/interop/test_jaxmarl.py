@@ -170,7 +170,7 @@ def test_an_episode_is_jaxmarls_own(name, options, masks):
         actions = {k: (x * rng.random(x.shape)).argmax(1) for k, x in legal.items()}
         joint = dict(zip(source.agents, in_order(actions), strict=True))
         joint = tuple(joint.values()) if name == "storm_2p" else joint
-        seen, theirs, rewards, done, _ = jax.device_get(their_step(key, theirs, joint))
+        seen, theirs, rewards, done, _ = their_step(key, theirs, joint)
         state = (ours := step(key, state, actions)).state
         views = observe(state)
         rows = in_order({k: x.observation for k, x in views.items()})
