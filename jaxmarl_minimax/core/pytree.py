@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, Literal, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -27,9 +27,12 @@ def static(*, metadata: Mapping[str, object] | None = None, **options: Any) -> A
     return dataclasses.field(metadata={**(metadata or {}), "static": True}, **options)
 
 
-def derived() -> Any:
-    """Mark a static field that follows from the others, and so is not stored as a setting."""
-    return static(metadata={_DERIVED: True}, init=False)
+def derived(*, init: Literal[False] = False) -> Any:
+    """Mark a static field that follows from the others, and so is not stored as a setting.
+
+    `init` is there for type checkers, which read its default.
+    """
+    return static(metadata={_DERIVED: True}, init=init)
 
 
 def aside(*, metadata: Mapping[str, object] | None = None, **options: Any) -> Any:
