@@ -7,7 +7,9 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import cast
+
+from jaxtyping import PyTree
 
 from jaxmarl_minimax.core import checks, references
 from jaxmarl_minimax.core.pytree import assign
@@ -19,7 +21,7 @@ from jaxmarl_minimax.envs.soccer import LargeSoccer, soccer
 from jaxmarl_minimax.interop import from_jaxmarl, openspiel
 from jaxmarl_minimax.interop.files import READERS, read_table
 
-GAMES: dict[str, Callable[..., Any]] = {
+GAMES: dict[str, Callable[..., PyTree]] = {
     "matching-pennies": functools.partial(MarkovGame.from_matrix, [[1, -1], [-1, 1]]),
     "rock-paper-scissors": functools.partial(
         MarkovGame.from_matrix, [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
@@ -40,9 +42,9 @@ class Recipe:
     """A game's name and all its options, which let a sweep vary what its tables do not show."""
 
     name: str
-    options: dict[str, Any]
+    options: dict[str, object]
 
-    def build(self, **changes: Any) -> MarkovGame:
+    def build(self, **changes: object) -> MarkovGame:
         return make(self.name, **self.options | changes)
 
 
@@ -67,7 +69,7 @@ class _OwnGame:
         return game
 
 
-def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
+def make(source: object, /, **options: object) -> PyTree:
     """Build a game, or another environment.
 
     Args:
@@ -85,17 +87,17 @@ def make(source: str | os.PathLike[str] | Any, /, **options: Any) -> Any:
     name, build = _find(source)
     own = _options(build)
     game = build(**{key: value for key, value in options.items() if key in own})
-    if "horizon" not in own and options.get("horizon") is not None:
+    if "horizon" not in own and (horizon := options.get("horizon")) is not None:
         if not isinstance(game, MarkovGame):
             raise ValueError(f"{source} has no option horizon, and no tables to give one to")
-        checks.check_count("horizon", options["horizon"])
-        game = game.with_horizon(options["horizon"])
+        checks.check_count("horizon", horizon)
+        game = game.with_horizon(cast(int, horizon))
     if name and isinstance(game, MarkovGame):
         assign(game, recipe=Recipe(name, options_of(source) | options))
     return game
 
 
-def check_options(source: Any, options: Iterable[str]) -> None:
+def check_options(source: object, options: Iterable[str]) -> None:
     _, build = _find(source)
     known = _options(build) | ({} if isinstance(build, type) else {"horizon": None})
     name = "DataFrame" if isinstance(source, Frame) else source
@@ -109,16 +111,16 @@ def is_own_code(source: object) -> bool:
     return references.is_reference(source) and not source.startswith(prefixes)
 
 
-def options_of(source: Any) -> dict[str, Any]:
+def options_of(source: object) -> dict[str, object]:
     """A game's options, with their defaults."""
     return _options(_find(source)[1])
 
 
-def _options(build: Callable[..., Any]) -> dict[str, Any]:
+def _options(build: Callable[..., PyTree]) -> dict[str, object]:
     return {key: x.default for key, x in inspect.signature(build).parameters.items()}
 
 
-def _find(source: Any) -> tuple[str | None, Callable[..., Any]]:
+def _find(source: object) -> tuple[str | None, Callable[..., PyTree]]:
     """A name that finds the game again from any folder, if it has one, and what builds it."""
     if isinstance(source, Frame):
         return None, functools.partial(read_table, source)

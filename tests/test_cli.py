@@ -281,7 +281,7 @@ def test_an_error_in_own_code_keeps_its_traceback(run, tmp_path):
 
 
 def test_text_may_start_with_a_digit():
-    texts = ["3m", "2s3z", "5m_vs_6m", "own.sub:Name"]
+    texts = ["3m", "2s3z", "5m_vs_6m", "Q1 payoffs", "own.sub:Name"]
     assert parse_grid([f"x={','.join(texts)},1e3"]) == {"x": [*texts, 1000.0]}
 
 

@@ -143,4 +143,4 @@ def _parse_value(path: str, text: str) -> object:
 
 def _is_word(text: str) -> bool:
     """`3m` is a word, where `1e` and `1-2` are mistyped numbers."""
-    return bool(re.fullmatch(r"\w[\w-]*", text)) and not re.fullmatch(r"\d[\d_eE-]*", text)
+    return bool(re.fullmatch(r"\w[\w -]*", text)) and not re.fullmatch(r"\d[\d_eE -]*", text)

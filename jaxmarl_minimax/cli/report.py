@@ -84,6 +84,9 @@ class Report:
         labels = self.result.labels
         points = [labels.at(number) for number in range(labels.size)]
         column = [", ".join(labels.paths), *(_label(point) or "learner" for point in points)]
+        if labels.listed is not None:  # a point goes by its number, and its settings may be long
+            texts = (_label({k: _rounded(x) for k, x in point.items()}) for point in points)
+            column = [f"point: {column[0]}", *(f"{n}: {text}" for n, text in enumerate(texts))]
         for policy, scores in self.baselines.items():
             column += [f"{policy} {_label(point)}".rstrip() for point in _points(scores)]
         return column
@@ -139,9 +142,9 @@ def _format(figure: float, digits: int) -> str:
 
 def _fitting(labels: Column, columns: Sequence[Column]) -> Iterator[list[Column]]:
     """The columns as tables no wider than the terminal, each of which starts with `labels`."""
-    room, table = shutil.get_terminal_size(_TERMINAL).columns, [labels]
+    width, table = shutil.get_terminal_size(_TERMINAL).columns, [labels]
     for column in columns:
-        if table[1:] and sum(max(map(len, x)) + 2 for x in [*table, column]) - 2 > room:
+        if table[1:] and sum(max(map(len, x)) + 2 for x in [*table, column]) - 2 > width:
             yield table
             table = [labels]
         table.append(column)
@@ -156,6 +159,10 @@ def _points(scores: "Dataset") -> Iterator[dict[str, "Label"]]:
 
 def _label(point: Mapping[str, "Label"]) -> str:
     return ", ".join(map(format_setting, point.values()))
+
+
+def _rounded(label: "Label") -> "Label":
+    return f"{label:.3g}" if isinstance(label, float) else label
 
 
 def _means(scores: "Dataset", names: Sequence[str]) -> dict[str, float]:

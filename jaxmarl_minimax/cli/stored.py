@@ -33,4 +33,5 @@ def what_to_pass(runs: Runs, error: NotHeld) -> str:
     named = [(path, "FUNCTION" if x in ("Partial", "<lambda>") else x) for path, x in missing]
     paths = ", ".join(dict.fromkeys(path for path, _ in named))
     advice = " ".join(f"--{path.partition('.')[0]} MODULE:{name}" for path, name in named)
-    return f"this sweep ran with code that a folder does not hold, as {paths}; pass {advice}"
+    unmatched = " (what was given has another name, or other settings)" if runs.code else ""
+    return f"the folder does not hold the code of {paths}; pass {advice}{unmatched}"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxtyping import PyTree
 
     from jaxmarl_minimax.plots.account import Account, Turn
+    from jaxmarl_minimax.results.runs import Point, Runs
 
 _MOST_PROBABILITIES = 8
 
@@ -120,10 +121,22 @@ def _from_folder(
         run = runs.seeds[0] if run is None else run
         env = runs.named_env(point, code or ())
         named = _named(env, wanted)
-        trained = {x: runs.policy(point, run, x) for x in team_names(env) if x not in named}
+        trained = {x: _trained(runs, point, run, x) for x in team_names(env) if x not in named}
         if trained and not runs.is_sound(point, run):
             raise ValueError(f"the run of seed {run} failed; choose another with --run")
         return env, trained | _policies(env, named)
+
+
+def _trained(runs: "Runs", point: "Point", run: int, team: str) -> "PyTree":
+    """Format 1 kept no network for the opponent, so the error says what else can play."""
+    from jaxmarl_minimax.results.rebuild import NotHeld
+
+    try:
+        return runs.policy(point, run, team)
+    except ValueError as error:
+        if isinstance(error, NotHeld) or run not in runs.seeds:
+            raise
+        raise ValueError(f"{error}; --policy {team}=random plays without it") from error
 
 
 def _defaults(env: "PyTree") -> dict[str, str]:

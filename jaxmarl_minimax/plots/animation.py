@@ -51,8 +51,8 @@ def animate(path: Path | str, played: Episodes, episode: int = 0) -> None:
         def show(step: int) -> None:
             for scene in scenes:
                 scene(step)
-            over, room = step == one.length, int(_CHARACTERS_AN_INCH * sum(widths))
-            state = "" if over else _fitted(account.moves[step].state, room)
+            over, width = step == one.length, int(_CHARACTERS_AN_INCH * sum(widths))
+            state = "" if over else _fitted(account.moves[step].state, width)
             heading.set_text(
                 f"{account.ending.capitalize() if over else f'Move {step + 1}'}\n{state} "
             )
@@ -125,7 +125,7 @@ def _score(axes: Axes, account: Account, colours: dict[str, str]) -> Show:
     return show
 
 
-def _fitted(text: str, room: int) -> str:
+def _fitted(text: str, width: int) -> str:
     """On one line, and no longer than there is room for."""
     line = " ".join("".join(x if x.isprintable() else " " for x in text).split())
-    return line if len(line) <= room else f"{line[: room - 1]}…"
+    return line if len(line) <= width else f"{line[: width - 1]}…"
