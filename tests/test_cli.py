@@ -55,7 +55,7 @@ def test_train_sweeps_a_grid_that_plot_then_draws(run, tmp_path):
         assert point["exploitability"] == pytest.approx(mean)
         assert re.search(", ".join(map(str, point["settings"].values())) + f" +{mean:.4f}", table)
 
-    files = json.loads(run("plot grid --csv --json")[1])["files"]
+    files = json.loads(run("plot grid --csv --show exploitability,value_error --json")[1])["files"]
     assert {"grid/figures/value_error.pdf", "grid/figures/curves.csv"} < set(files)
     for name in ("exploitability", "exploitability-final"):
         assert matplotlib.image.imread(tmp_path / f"grid/figures/{name}.png").std() > 0.05

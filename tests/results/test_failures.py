@@ -105,13 +105,14 @@ def test_a_line_ends_where_a_run_fails_and_its_label_counts_them(result, lost, d
     assert np.isfinite(axes.lines[0].get_ydata()).tolist() == [True, True, False]
 
 
-def test_commands_give_no_mean_over_failed_runs(result, lost):
-    scores = result.final.drop_vars("run_failed"), result.finite, None  # as when scored afresh
-    record, table = report.scores_as_json(*scores), report.scores_as_table(*scores)
+def test_commands_give_no_mean_over_failed_runs(result, lost, capsys):
+    scores = report.Report(result, result.final.drop_vars("run_failed"), {})  # as if scored afresh
+    record = scores.as_json(["exploitability"])
+    scores.print(["exploitability"])
     means = [x["exploitability"] for x in (record, *record["grid"])]
     assert np.isnan(means).tolist() == [True, False, True]
     assert record["non_finite_seeds"] == len(lost)
-    assert table["0.5"].startswith(f"none ({len(lost)} not finite)")
+    assert re.search(rf"0\.5 +none \({len(lost)} not finite\)", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(
