@@ -7,12 +7,11 @@ from beartype import BeartypeConf, beartype
 
 # Modules and packages. Those left out have no shapes to check, and are called very often.
 CHECKED = """
-    core.checks core.pytree core.schedules solvers
-    envs.cancellation envs.markov_game envs.precision envs.sampling envs.soccer envs.tables
-    envs.transitions
-    kernels.batch kernels.indexing kernels.philox kernels.prefetch
-    learners.tabular.base learners.tabular.joint_action learners.tabular.minimax_q
-    learners.tabular.q_learning learners.tabular.wolf_phc
+    core.agent core.checks core.environment core.networks core.pytree core.schedules
+    kernels.batch kernels.indexing kernels.philox kernels.prefetch solvers
+    envs.cancellation envs.markov_game envs.precision envs.pursuit envs.sampling envs.soccer
+    envs.tables envs.teams envs.transitions envs.views
+    learners metrics training
 """
 
 # An int will do for a float, and no item of a list is picked at random.

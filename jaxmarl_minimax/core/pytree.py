@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.tree_util import GetAttrKey
-from jaxtyping import ArrayLike, Bool, Float, PyTree
+from jaxtyping import ArrayLike, Bool, PyTree, Real
 
 T = TypeVar("T")
-Number = float | Float[Array, ""]  # a setting, which is an array once it is traced
+Number = float | Real[Array, ""]  # a setting, which is an array once it is traced
 
 _ASIDE = "jaxmarl_minimax.aside"  # qualified, so that no key of the user's can hide a field
 _DERIVED = "jaxmarl_minimax.derived"

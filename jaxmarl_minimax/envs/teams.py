@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -98,11 +98,11 @@ class Teams:
         """What `as_teams` was given."""
         return self.env.game if isinstance(self.env, Tabulated) else self.env
 
-    def for_training(self) -> list[Self]:
+    def for_training(self) -> list["Teams"]:
         """The environments to train in, side by side."""
         return [type(self)(env) for env in self._hook("for_training", [self.env])]
 
-    def for_validation(self) -> list[Self]:
+    def for_validation(self) -> list["Teams"]:
         """The environments whose mean `merit` validation maximises."""
         return [type(self)(env) for env in self._hook("for_validation", [self.env])]
 

@@ -94,7 +94,7 @@ class ParallelEnvs:
             for name, view in next_views.items()
         }
 
-    def _by_kind(self, actions: Actions) -> list[Actions]:
+    def _by_kind(self, actions: Actions) -> list[dict[str, Int[Array, "_envs _agents"]]]:
         """Each team's actions as `[environment, agent]`, for each kind."""
         parts: list[dict[str, Array]] = [{} for _ in self._kinds]
         for name, batch in actions.items():
@@ -103,7 +103,7 @@ class ParallelEnvs:
                 parts, self._kinds, jnp.split(batch, ends[:-1]), strict=True
             ):
                 part[name] = x.reshape(count, -1)
-        return list(parts)
+        return parts
 
     def _others(self, name: str, steps: Sequence[Played]) -> dict[str, Array]:
         actions, agents = steps[0].actions if len(steps) == 1 else {}, self.teams[name].agents

@@ -176,7 +176,7 @@ def _packed(run: rollout_loop.Run) -> rollout_loop.Run | list[Array]:
     leaves, structure = jax.tree.flatten(run)
     if not any(map(_is_key, leaves)) and not _holds_functions(structure):
         return run
-    return [jax.random.key_data(x) if _is_key(x) else x for x in leaves]
+    return [jax.random.key_data(x) if _is_key(x) else jnp.asarray(x) for x in leaves]
 
 
 def _is_key(leaf: ArrayLike) -> bool:

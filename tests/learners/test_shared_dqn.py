@@ -62,7 +62,7 @@ def test_n_step_targets_on_a_network_and_optimiser_of_ones_own(terminates, value
 def test_double_q_values_the_online_networks_legal_choice_by_the_target():
     online, target = jnp.array([[1.0, 0.0, 2.0]]), jnp.array([[3.0, 7.0, 5.0]])
     view = jm.View(None, legal=jnp.array([[True, True, False]]))
-    assert jm.SharedDQN().backup(None, view, online, target).item() == 3
+    assert jm.SharedDQN().backup(jm.Team("agents", 1, 3), view, online, target).item() == 3
 
 
 @pytest.mark.parametrize("legal", [None, np.arange(9) % 3 == 1])

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import ArrayLike, Bool, Float, Int, Key
+from jaxtyping import ArrayLike, Bool, Float, Int, Key, Shaped
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Network, Step
@@ -151,7 +151,7 @@ class Pursuit:
         nearest = nearest if self.agents > 1 else jnp.zeros_like(nearest)
         return State(pursuers, target, phase, step, self.charge * field, nearest, collided)
 
-    def target_at(self, phase: Float[Array, ""], step: Int[Array, ""]) -> Float[Array, "2"]:
+    def target_at(self, phase: Number, step: Int[Array, ""] | int) -> Float[Array, "2"]:
         """`phase`, from 0 to 1, is how far round its lap the target began."""
         if self.waypoints is not None:
             return jnp.asarray(self.waypoints).at[step].get(mode="clip")
@@ -186,7 +186,7 @@ class Pursuit:
             "spacing_cv": state.nearest.std() / jnp.where(spacing > 0, spacing, 1),
         }
 
-    def summarise(self, measured: dict[str, Float[Array, "episodes steps"]]) -> dict[str, Array]:
+    def summarise(self, measured: dict[str, Shaped[Array, "episodes steps"]]) -> dict[str, Array]:
         """The share of episodes with no collision, and means over the second half of those."""
         clean = ~measured["collided"].any(1)
         means = {

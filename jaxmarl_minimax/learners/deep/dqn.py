@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -68,7 +68,7 @@ class DQN(abc.ABC):
     """
 
     network: Network | str | None = static(default=None)
-    hidden: tuple[int, ...] | None = static(default=None)
+    hidden: Sequence[int] | int | None = static(default=None)
     optimiser: optax.GradientTransformation | None = static(default=None)
     learning_rate: Rate = Linear(1e-3, 0.0)
     max_gradient_norm: Number = 10.0
@@ -144,7 +144,10 @@ class DQN(abc.ABC):
     def network_for(self, team: Team) -> Network:
         if isinstance(self.network, Network):
             return self.network
-        hidden, outputs = self.hidden or (64, 64), math.prod(self.q_shape(team))
+        hidden, outputs = (
+            checks.counts("hidden", self.hidden or (64, 64)),
+            math.prod(self.q_shape(team)),
+        )
         states = getattr(team.game, "indices", None)
         return Embedded(states, hidden, outputs) if states else MLP(hidden, outputs)
 

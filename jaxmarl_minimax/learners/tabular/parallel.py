@@ -48,7 +48,9 @@ class TabularAgent:
         played = Transition(
             step.view.state, step.action, other[:, 0], step.reward, discount, step.next_view.state
         )
-        return TrainState(_learn_from_each(state.params, self, played, clock, len(discount)))
+        return TrainState(
+            _learn_from_each(state.params, self, played, clock, jnp.int32(len(discount)))
+        )
 
     def policy(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch A"]:
         return self.player.policy(params, self.seat)[view.state]
@@ -62,10 +64,10 @@ class TabularAgent:
 
 @kernel
 def _learn_from_each(
-    tables: PyTree, agent: TabularAgent, played: Transition, clock: Clock, count: int
+    tables: PyTree, agent: TabularAgent, played: Transition, clock: Clock, count: Int[Array, ""]
 ) -> PyTree:
     def learn(i: Array, tables: PyTree) -> PyTree:
         transition = jax.tree.map(lambda column: read(column, i), played)
         return agent.player.update(tables, agent.seat, transition, clock)
 
-    return lax.fori_loop(jnp.int32(0), jnp.int32(count), learn, tables)
+    return lax.fori_loop(jnp.int32(0), count, learn, tables)
