@@ -1,3 +1,5 @@
+import types
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -67,3 +69,9 @@ def test_a_vector_metric_has_a_line_for_each_component():
     with plots.figure() as drawing:
         draw_curves(drawing, curves, "mean")
     np.testing.assert_allclose([x.get_ydata() for x in drawing.axes[0].lines], values.mean(0).T)
+
+
+def test_only_a_render_that_takes_axes_is_a_picture():
+    renders = lambda axes, state: None, lambda state: None, "human"
+    envs = [types.SimpleNamespace(render=render) for render in renders]
+    assert [presentation_of(env).has_picture for env in envs] == [True, False, False]

@@ -9,6 +9,7 @@ from jaxtyping import Int, PyTree
 from matplotlib.axes import Axes
 
 from jaxmarl_minimax.core.pytree import by_path, recipe_of
+from jaxmarl_minimax.core.references import required_by
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.metrics.rollouts import Episode
 
@@ -26,7 +27,8 @@ class Presentation:
 
     def __init__(self, env: PyTree) -> None:
         self.env = env
-        if callable(getattr(env, "render", None)):
+        render = getattr(env, "render", None)
+        if callable(render) and len(required_by(render)) == 2:  # not Gym's, which takes no axes
             self.has_picture, self.fps = True, 4
 
     @classmethod
