@@ -23,5 +23,5 @@ runs = jax.jit(jax.vmap(lambda key: jm.train(key, experiment, steps=STEPS)))(key
 
 np.set_printoptions(precision=3)
 print("values           exact", exact.values, "learned", runs.tables.values.mean(0))
-print("odds to inspect  exact", exact.row[:, 0], "learned", runs.row[:, :, 0].mean(0))
+print("probabilities to inspect  exact", exact.row[:, 0], "learned", runs.row[:, :, 0].mean(0))
 print(f"worst seed's exploitability {runs.metrics['exploitability'][:, -1].max():.4f}")

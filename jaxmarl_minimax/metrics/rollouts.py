@@ -179,7 +179,10 @@ def _record(
 
 @jax.jit
 def _decisions(
-    env: Teams, policies: Mapping[str, Frozen], states: PyTree, actions: Actions
+    env: Teams,
+    policies: Mapping[str, Frozen],
+    states: PyTree,
+    actions: Mapping[str, Int[Array, "steps _agents"]],
 ) -> tuple[dict[str, Bool[Array, "steps _agents"]], dict[str, Float[Array, "steps _actions"]]]:
     """Go through an episode again, for who was alive and what each lone agent drew from."""
     lone = {name: team for name, team in env.teams.items() if team.agents == 1}

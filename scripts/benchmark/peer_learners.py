@@ -39,8 +39,8 @@ def on_linrax(game, steps, seeds):
     # linrax can cycle for ever on tied payoffs, so it gets them with the ties broken.
     jitter = 1e-3 * jax.random.uniform(jax.random.key(0), (rows, cols))
 
-    def pick(draw, odds):
-        return jnp.minimum((odds.cumsum() <= draw).sum(), len(odds) - 1)
+    def pick(draw, probabilities):
+        return jnp.minimum((probabilities.cumsum() <= draw).sum(), len(probabilities) - 1)
 
     def update(tables, inputs):
         (q, values, policy, state), (draws, step_size) = tables, inputs
@@ -77,12 +77,12 @@ def _scalar_loop(game, compiled, maxmin):
     start_odds = np.array(game.initial)[starts]
 
     @compiled
-    def pick(draw, odds, weight, floor):
-        for i in range(len(odds) - 1):
-            draw -= weight * odds[i] + floor
+    def pick(draw, probabilities, weight, floor):
+        for i in range(len(probabilities) - 1):
+            draw -= weight * probabilities[i] + floor
             if draw < 0:
                 return i
-        return len(odds) - 1
+        return len(probabilities) - 1
 
     @compiled
     def train(steps):

@@ -43,13 +43,13 @@ def by_pulp(payoff):
 
     problem = pulp.LpProblem(sense=pulp.LpMaximize)
     value = problem.add_variable("value")
-    odds = [problem.add_variable(f"odds{i}", 0) for i in range(len(payoff))]
+    probabilities = [problem.add_variable(f"probabilities{i}", 0) for i in range(len(payoff))]
     problem += value
-    problem += pulp.lpSum(odds) == 1
+    problem += pulp.lpSum(probabilities) == 1
     for column in payoff.T.tolist():
-        problem += pulp.lpDot(column, odds) >= value
+        problem += pulp.lpDot(column, probabilities) >= value
     problem.solve(pulp.HiGHS(msg=False))
-    return value.value(), [x.value() for x in odds]
+    return value.value(), [x.value() for x in probabilities]
 
 
 def by_openspiel(payoff):

@@ -41,7 +41,7 @@ def _installed(library, agents):
     return (agents <= PEERS_LARGEST and installed(library)) or None
 
 
-def _rate(reset, step, agents, actions, worlds):
+def _rate(reset, step, agents, actions, envs):
     """Whole episodes, starts included, on actions drawn ahead. Every observation is used."""
 
     def episode(key, actions):
@@ -53,22 +53,22 @@ def _rate(reset, step, agents, actions, worlds):
         zeros = jax.tree.map(jnp.zeros_like, list(step(key, state, actions[0])[1:]))
         return jax.lax.scan(take_step, (state, zeros), actions)[0][1]
 
-    keys = jax.random.split(jax.random.key(0), worlds)
-    drawn = jax.random.randint(keys[0], (EPISODE, worlds, agents), 0, actions)
+    keys = jax.random.split(jax.random.key(0), envs)
+    drawn = jax.random.randint(keys[0], (EPISODE, envs, agents), 0, actions)
     totals, _, seconds = timed(jax.jit(jax.vmap(episode, (0, 1))), keys, drawn)
     assert all(jnp.isfinite(total).all() for total in jax.tree.leaves(totals))
-    return EPISODE * worlds * agents / seconds
+    return EPISODE * envs * agents / seconds
 
 
-def _pursuit_rate(env, worlds):
+def _pursuit_rate(env, envs):
     def step(key, state, actions):
         outcome = env.step(key, state, actions)
         return outcome.state, env.observe(outcome.state), outcome.reward
 
-    return _rate(env.reset, step, env.agents, env.actions, worlds)
+    return _rate(env.reset, step, env.agents, env.actions, envs)
 
 
-def _tag_rate(agents, worlds):
+def _tag_rate(agents, envs):
     options = {"num_good_agents": agents // 4, "num_adversaries": agents - agents // 4}
     env = require("jaxmarl", "jaxmarl").make("MPE_simple_tag_v3", **options)
 
@@ -78,7 +78,7 @@ def _tag_rate(agents, worlds):
         )
         return state, seen, reward
 
-    return _rate(lambda key: env.reset(key)[1], step, agents, 5, worlds)
+    return _rate(lambda key: env.reset(key)[1], step, agents, 5, envs)
 
 
 def _torch_rate(experiment, args):

@@ -1,4 +1,4 @@
-"""The swarm's training step in batched PyTorch: the same world, network, replay and targets.
+"""The swarm's training step in batched PyTorch: the same task, network, replay and targets.
 
 It leaves out validation, which our own figure includes.
 """
@@ -40,7 +40,7 @@ class Compass(nn.Module):
 
 
 def look(env, places, target):
-    """Observations, rewards and collisions, for `[world, agent, 2]` places."""
+    """Observations, rewards and collisions, for `[env, agent, 2]` places."""
     x, y = places.permute(2, 0, 1).contiguous()
     dx, dy = x[:, None] - x[:, :, None], y[:, None] - y[:, :, None]
     squared = dx * dx + dy * dy

@@ -165,7 +165,7 @@ class Mortal:
 def test_the_dead_teach_nothing():
     small = {"parallel": 4, "batch_size": 4, "replay_size": 32, "hidden": 2, "validate_every": 0}
     job = jm.Experiment(Mortal(), jm.SharedDQN(n_step=2, discount=0.5, **small)).job
-    play = jax.jit(lambda x: job.advance(x, job.init(x, KEY), jm.Clock(0, 9), 9))
+    play = jax.jit(lambda x: job.advance(x, job.init(x, KEY), jm.Clock(0, 9), jnp.int32(9)))
     rows = play(job.prepare()).training.states["agents"].replay.rows
     targets = set(zip(rows.reward.ravel().tolist(), rows.discount.ravel().tolist(), strict=True))
     assert targets == {(1, 0), (1, 0.5), (1.5, 0.25)}  # a death, one step and two

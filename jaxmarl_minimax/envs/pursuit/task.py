@@ -81,7 +81,7 @@ class Pursuit:
     collision_penalty: Number = 200.0
     collision_ends: str | None = static(default=None)
     training_sizes: tuple[int, ...] = static(default=())
-    waypoints: Float[Array, "T 2"] | None = None
+    waypoints: Float[Array | np.ndarray, "T 2"] | None = None
 
     actions = len(MOVES)
     may_be_nan = "distance", "spacing_cv"  # where no episode is clean
