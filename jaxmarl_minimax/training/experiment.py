@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Int, Key, PyTree
@@ -237,7 +238,7 @@ class Experiment:
             kind = "tables" if prefix == _tables_prefix(name) else "network"
             raise ValueError(f"that run kept no {kind} for {name}")
         found = from_paths({prefix: like}, kept)[prefix]
-        return jax.tree.map(lambda x, old: x.astype(old.dtype), found, like)
+        return jax.tree.map(lambda x, old: jnp.asarray(x, old.dtype), found, like)
 
 
 def flat_tables(by_side: Mapping[str, PyTree]) -> dict[str, Array]:

@@ -41,7 +41,7 @@ class Compass(nn.Module):
             even, odd = terms[2 * k], terms[2 * k + 1] * side
             turned += [even * cos - odd * sin, even * sin + odd * cos]
             cos, sin = cos * out_x - sin * out_y, cos * out_y + sin * out_x
-        return product(_fourier_basis().astype(terms.dtype), jnp.stack(turned)).T
+        return product(jnp.asarray(_fourier_basis(), terms.dtype), jnp.stack(turned)).T
 
 
 def _polar(x: Float[Array, "batch"], y: Float[Array, "batch"]) -> tuple[Array, Array, Array]:

@@ -20,7 +20,7 @@ from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
 class FixedPlayer:
     """Plays by `prob`, or uniformly over its legal actions if that is None."""
 
-    prob: Float[Array, "*S A"] | None
+    prob: Float[Array | np.ndarray, "*S A"] | None
 
     def init(self, key: Key[Array, ""], seat: Seat) -> None:
         return None
@@ -30,7 +30,8 @@ class FixedPlayer:
     ) -> Float[Array, "A"]:
         if self.prob is None:
             return seat.uniform(state)
-        return self.prob if self.prob.ndim == 1 else read(self.prob, state)
+        prob = jnp.asarray(self.prob)
+        return prob if prob.ndim == 1 else read(prob, state)
 
     def update(self, tables: None, seat: Seat, transition: Transition, clock: Clock) -> None:
         return None
