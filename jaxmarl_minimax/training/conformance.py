@@ -19,6 +19,7 @@ from jaxmarl_minimax.envs.teams import Environment, as_teams
 from jaxmarl_minimax.envs.views import Tabulated
 from jaxmarl_minimax.kernels import obstacles
 from jaxmarl_minimax.learners.policy import Policy
+from jaxmarl_minimax.learners.tabular.planning import Planner
 from jaxmarl_minimax.learners.tabular.player import Learner, Seat, Transition
 from jaxmarl_minimax.solvers.response import as_policy
 from jaxmarl_minimax.training.experiment import Experiment
@@ -107,6 +108,10 @@ def _check_tabular(learner: PyTree, game: MarkovGame) -> None:
     with naming("update"), jax.enable_x64(True):
         updated = jax.eval_shape(learner.update, tables, seat, played, clock)
     check_alike("update", tables, updated, "Training traces it with 64-bit types on")
+    if isinstance(learner, Planner):
+        with naming("plan"):
+            planned = jax.eval_shape(learner.plan, tables, seat, clock)
+        check_alike("plan", tables, planned, "Return all the tables")
 
     def check(tables: PyTree) -> None:
         with naming("behaviour"):

@@ -13,6 +13,7 @@ from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, as_teams
 from jaxmarl_minimax.learners.catalogue import default_learner
 from jaxmarl_minimax.learners.tabular.fixed import FixedPlayer, tabulated
+from jaxmarl_minimax.learners.tabular.planning import Planner
 from jaxmarl_minimax.learners.tabular.player import Learner, Player
 from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, checked_policy
 from jaxmarl_minimax.solvers.response import as_policy
@@ -94,18 +95,25 @@ def _is_tabular(learner: object, env: Environment) -> bool:
 
 def _checked(name: str, learner: PyTree, protocol: type) -> PyTree:
     check_members(name, learner, protocol)
+    if isinstance(learner, Planner):
+        _check_static(learner, "plans")
+        checks.check_count("plans", learner.plans)
     return learner
 
 
 def _checked_agent(name: str, agent: PyTree) -> Agent:
     check_members(name, agent, Agent)
-    # A field that is not static would be traced, and these set the program's shapes.
-    traced = by_path(agent)
-    for size in ("parallel", "unroll", "validate_every"):
-        if size in traced:
-            raise ValueError(
-                f"{type(agent).__name__}.{size} must be static: jm.static(default=...)"
-            )
+    _check_static(agent, "parallel", "unroll", "validate_every")
     checks.check_count("parallel", agent.parallel)
     checks.check_count("unroll", agent.unroll)
     return agent
+
+
+def _check_static(learner: PyTree, *sizes: str) -> None:
+    """A field that is not static would be traced, and these set the program's shapes or loops."""
+    traced = by_path(learner)
+    for size in sizes:
+        if size in traced:
+            raise ValueError(
+                f"{type(learner).__name__}.{size} must be static: jm.static(default=...)"
+            )

@@ -16,6 +16,7 @@ from jaxmarl_minimax.envs.teams import SIDES
 from jaxmarl_minimax.kernels import kernel, random
 from jaxmarl_minimax.kernels.philox import Words, philox, random_loop
 from jaxmarl_minimax.kernels.prefetch import prefetched
+from jaxmarl_minimax.learners.tabular.planning import Planner, plan_if_due, steps_to_plan
 from jaxmarl_minimax.learners.tabular.player import Learner, Player, Rescalable, Seat, Transition
 from jaxmarl_minimax.metrics import exact
 from jaxmarl_minimax.metrics.snapshot import Metric, measure, split_tables
@@ -96,8 +97,25 @@ class TabularJob:
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
         rules = Rules(self.game, self.players["row"], self.players["col"], self.restart)
-        lift = self._lift(context.tiny)
-        play = _play(run.play, run.stream, rules, context.simulator, lift, clock, stop)
+        lift, seats = self._lift(context.tiny), Seat.pair(self.game)
+        planners = [x for x in self.players.values() if isinstance(x, Planner)]
+
+        def play_until(play: Play, start: Clock, end: Array) -> Play:
+            return _play(play, run.stream, rules, context.simulator, lift, start, end)
+
+        def play_and_plan(loop: tuple[Clock, Play]) -> tuple[Clock, Play]:
+            start, play = loop
+            waits = [stop - start.step, *(steps_to_plan(x, start) for x in planners)]
+            end = start.step + jnp.stack(waits).min()
+            play, last = play_until(play, start, end), start._replace(step=end - 1)
+            row = plan_if_due(rules.row, play.row, seats[0], last)
+            col = plan_if_due(rules.col, play.col, seats[1], last)
+            return start._replace(step=end), play._replace(row=row, col=col)
+
+        if not planners:
+            return run._replace(play=play_until(run.play, clock, stop))
+        first = Clock(*map(jnp.int32, clock)), run.play
+        _, play = lax.while_loop(lambda loop: loop[0].step < stop, play_and_plan, first)
         return run._replace(play=play)
 
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:

@@ -19,7 +19,7 @@ from jaxmarl_minimax.core.schedules import (
     rate_at,
 )
 from jaxmarl_minimax.kernels import random, read
-from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
+from jaxmarl_minimax.learners.tabular.player import Seat, Transition, is_built_in, uniform
 
 
 @runtime_checkable
@@ -73,17 +73,12 @@ class TabularLearner:
         return tables.values
 
     def is_scale_free(self) -> bool | Bool[Array, ""]:
-        return self._built_in and (self.initial_value == 0) & (self.initial_noise == 0)
+        return is_built_in(self) and (self.initial_value == 0) & (self.initial_noise == 0)
 
     def rescaled(self, tables: PyTree, factor: Float[Array, ""]) -> PyTree:
-        if not self._built_in:
+        if not is_built_in(self):
             return tables
         return tables._replace(q=tables.q * factor, values=tables.values * factor)
-
-    @property
-    def _built_in(self) -> bool:
-        """A user's subclass may keep other tables, or add a bonus in the game's own units."""
-        return type(self).__module__.startswith("jaxmarl_minimax.")
 
     def _first_tables(self, key: Key[Array, ""], seat: Seat, *, joint: bool) -> list[Array]:
         """`q`, `visits`, `values` and `policy`. With `joint`, Q tells the other's actions apart."""

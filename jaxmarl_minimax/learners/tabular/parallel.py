@@ -13,6 +13,7 @@ from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.sampling import draw
 from jaxmarl_minimax.kernels import kernel, read
+from jaxmarl_minimax.learners.tabular.planning import plan_if_due
 from jaxmarl_minimax.learners.tabular.player import Learner, Player, Seat, Transition
 
 
@@ -48,9 +49,8 @@ class TabularAgent:
         played = Transition(
             step.view.state, step.action, other[:, 0], step.reward, discount, step.next_view.state
         )
-        return TrainState(
-            _learn_from_each(state.params, self, played, clock, jnp.int32(len(discount)))
-        )
+        tables = _learn_from_each(state.params, self, played, clock, jnp.int32(len(discount)))
+        return TrainState(plan_if_due(self.player, tables, self.seat, clock))
 
     def policy(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch A"]:
         return self.player.policy(params, self.seat)[view.state]

@@ -20,6 +20,7 @@ class Seat:
     Attributes:
         masked: Whether any action is illegal.
         player: Which side it is: `"row"` or `"col"`.
+        outcomes: How many different outcomes a joint action may have, at most.
     """
 
     legal: Bool[Array, "S A"]
@@ -27,13 +28,15 @@ class Seat:
     discount: Float[Array, ""]
     masked: bool = static()
     player: str = static()
+    outcomes: int = static()
 
     @classmethod
     def pair(cls, game: MarkovGame) -> tuple["Seat", "Seat"]:
         """The row player's seat, and the column player's."""
+        outcomes = game.prob.shape[-1]
         return (
-            cls(game.row_legal, game.col_legal, game.discount, game.masked, "row"),
-            cls(game.col_legal, game.row_legal, game.discount, game.masked, "col"),
+            cls(game.row_legal, game.col_legal, game.discount, game.masked, "row", outcomes),
+            cls(game.col_legal, game.row_legal, game.discount, game.masked, "col", outcomes),
         )
 
     def masks(self, state: Int[Array, ""]) -> tuple[Bool[Array, "A"], Bool[Array, "B"]] | None:
@@ -101,6 +104,11 @@ class Rescalable(Protocol):
 
     def rescaled(self, tables: PyTree, factor: Float[Array, ""]) -> PyTree:
         """Its tables, had the rewards been `factor` times as large."""
+
+
+def is_built_in(player: Rescalable) -> bool:
+    """A user's subclass may keep other tables, or add a bonus in the game's own units."""
+    return type(player).__module__.startswith("jaxmarl_minimax.")
 
 
 def uniform(legal: Bool[Array, "*batch n"], dtype: DTypeLike = float) -> Float[Array, "*batch n"]:
