@@ -18,6 +18,7 @@ _HOMES = {
     "MarkovGame": "envs.markov_game",
     "MinimaxDQN": "learners.deep.minimax_dqn",
     "MinimaxQ": "learners.tabular.minimax_q",
+    "NashVI": "learners.tabular.nash_vi",
     "Policy": "learners.policy",
     "Pursuit": "envs.pursuit.task",
     "QLearning": "learners.tabular.q_learning",
@@ -95,6 +96,7 @@ if TYPE_CHECKING:
         JointActionLearner as JointActionLearner,
     )
     from jaxmarl_minimax.learners.tabular.minimax_q import MinimaxQ as MinimaxQ
+    from jaxmarl_minimax.learners.tabular.nash_vi import NashVI as NashVI
     from jaxmarl_minimax.learners.tabular.player import Learner as Learner
     from jaxmarl_minimax.learners.tabular.q_learning import QLearning as QLearning
     from jaxmarl_minimax.learners.tabular.wolf_phc import WolfPHC as WolfPHC

@@ -23,7 +23,8 @@ for length, discount in itertools.product([50, 200, 1000], [0.5, 0.9, 0.99, 1]):
 failed = runs = 0
 for name, game in games.items():
     cases = [(*x, 8, 10**6) for x in itertools.product(["default", "classic", "littman"], TABULAR)]
-    for preset, learner, seeds, steps in [*cases, ("default", "minimax-dqn", 1, 500)]:
+    cases += [("default", "nash-vi", 2, 10**6), ("default", "minimax-dqn", 1, 500)]
+    for preset, learner, seeds, steps in cases:
         experiment = jm.preset(preset, game, learner=learner)
         lost = len(jm.sweep(experiment, seeds, steps, points=3, progress=False).failed_runs)
         failed, runs = failed + lost, runs + seeds

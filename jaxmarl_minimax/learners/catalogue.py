@@ -7,12 +7,14 @@ from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN
 from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
 from jaxmarl_minimax.learners.tabular.joint_action import JointActionLearner
 from jaxmarl_minimax.learners.tabular.minimax_q import MinimaxQ
+from jaxmarl_minimax.learners.tabular.nash_vi import NashVI
 from jaxmarl_minimax.learners.tabular.player import Learner
 from jaxmarl_minimax.learners.tabular.q_learning import QLearning
 from jaxmarl_minimax.learners.tabular.wolf_phc import WolfPHC
 
 LEARNERS: dict[str, type] = {
     "minimax-q": MinimaxQ,
+    "nash-vi": NashVI,
     "q-learning": QLearning,
     "joint-action": JointActionLearner,
     "wolf-phc": WolfPHC,
