@@ -16,7 +16,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
-from jaxtyping import ArrayLike
+from jaxtyping import ArrayLike, PyTree
 
 PACKAGE = "jaxmarl_minimax"
 # Primitives that this package lowers itself, and the folder of the code that does so.
@@ -33,11 +33,17 @@ class Identity(NamedTuple):
         digest: Of its operations and constants.
         unseen: The names of the functions that it calls on the host, which no digest can cover.
         held: The objects that it holds on to as it runs: it is the same only while they are.
+        mutable: Its NumPy constants, which their owner can still edit, with their digests.
     """
 
     digest: str
     unseen: tuple[str, ...]
     held: tuple[Hashable, ...]
+    mutable: tuple[tuple[np.ndarray, str], ...]
+
+    @property
+    def was_edited(self) -> bool:
+        return any(digest(array) != then for array, then in self.mutable)
 
 
 def digest(array: ArrayLike) -> str:
@@ -60,6 +66,7 @@ def identify(programs: Iterable[jax.stages.Traced]) -> Identity:
         digest_text([generator, *((x.digest, names) for x, names in identities)]),
         tuple(sorted({name for x, _ in identities for name in x.unseen})),
         tuple(held for x, _ in identities for held in x.held),
+        tuple(pair for x, _ in identities for pair in x.mutable),
     )
 
 
@@ -77,7 +84,9 @@ def closure_of(function: types.FunctionType) -> list[object]:
 @functools.lru_cache(16)
 def _identify(program: ClosedJaxpr) -> Identity:
     reader = _Reader()
-    return Identity(reader.text(program), tuple(reader.unseen), tuple(reader.held))
+    return Identity(
+        reader.text(program), tuple(reader.unseen), tuple(reader.held), tuple(reader.mutable)
+    )
 
 
 def _output_names(program: jax.stages.Traced) -> list[str]:
@@ -90,6 +99,7 @@ class _Reader:
     def __init__(self) -> None:
         self.unseen: list[str] = []
         self.held: list[Hashable] = []
+        self.mutable: list[tuple[np.ndarray, str]] = []
         self._read: dict[Jaxpr | ClosedJaxpr, str] = {}
 
     def text(self, value: object) -> str:
@@ -103,7 +113,9 @@ class _Reader:
             self.held.append(object())
             return "tracer"
         if isinstance(value, int | float | complex | np.generic) or hasattr(value, "__array__"):
-            return str(value) if isinstance(value, type) else digest(value)  # type: ignore[arg-type]
+            text = str(value) if isinstance(value, type) else digest(value)  # type: ignore[arg-type]
+            self.mutable += [(value, text)] if isinstance(value, np.ndarray) and value.ndim else []
+            return text
         if isinstance(value, Mapping):
             return self.text(sorted(value.items(), key=lambda item: str(item[0])))
         if isinstance(value, Set):
@@ -112,9 +124,14 @@ class _Reader:
             return str(value.tag)
         if isinstance(value, tuple | list):
             return f"({','.join(map(self.text, value))})"
+        if hasattr(value, "in_avals") and hasattr(value, "expand"):  # one of JAX's hi primitives
+            return self._expansion(value)
         if callable(value) and not isinstance(value, type):
             return self._host_code(value, matters=True)
         return re.sub(r" at 0x\w+", "", repr(value))
+
+    def _expansion(self, primitive: PyTree) -> str:
+        return self.text(jax.make_jaxpr(lambda *args: primitive.expand(*args))(*primitive.in_avals))
 
     def _lines(self, program: Jaxpr | ClosedJaxpr) -> Iterator[object]:
         yield self.text(list(getattr(program, "consts", ())))

@@ -34,7 +34,7 @@ class _Version:
 
 
 _version = functools.cache(jax.make_user_context)  # making it empties `jit`'s caches, so it waits
-_versions: dict[Identity, _Version] = {}
+_versions: dict[Hashable, tuple[_Version, Identity]] = {}
 _discards = itertools.count(1)
 _thread = threading.local()
 
@@ -58,7 +58,10 @@ def current_code(trees: Iterable[PyTree], trace: Callable[[], Iterable[Traced]])
     if outermost and (watch_code(*trees) or _package.is_patched()):
         with _version()(fresh := _Version()), _tracing():
             identity = identify(trace())
-        if (version := _versions.setdefault(identity, fresh)) is not fresh:
+        key = identity.digest, identity.held
+        if key not in _versions or _versions[key][1].was_edited:  # its traces hold those arrays
+            _versions[key] = fresh, identity
+        if (version := _versions[key][0]) is not fresh:
             _discard(fresh)
         with _version()(version):
             yield

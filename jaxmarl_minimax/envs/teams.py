@@ -157,7 +157,9 @@ class Swarm(Teams):
 
     @functools.cached_property
     def teams(self) -> dict[str, Team]:
-        observations = jax.tree.leaves(jax.eval_shape(_first_observations, self.env))
+        observations = jax.tree.leaves(
+            jax.eval_shape(lambda x: x.observe(x.reset(jax.random.key(0))), self.env)
+        )
         if not observations or not observations[0].shape:
             raise ValueError("observe must return [agents, features], or a pytree of [agents, ...]")
         network = getattr(self.env, "q_network", None)
@@ -246,16 +248,8 @@ def team_names(env: Environment) -> tuple[str, ...]:
 
 
 def action_counts(env: ZeroSumEnv) -> tuple[int, int]:
-    row, col = jax.eval_shape(_first_legal, env)
+    row, col = jax.eval_shape(lambda x: x.legal(x.reset(jax.random.key(0))), env)
     return len(row), len(col)
-
-
-def _first_legal(env: ZeroSumEnv) -> tuple[Array, Array]:
-    return env.legal(env.reset(jax.random.key(0)))
-
-
-def _first_observations(env: SwarmEnv) -> PyTree:
-    return env.observe(env.reset(jax.random.key(0)))
 
 
 def _checked_step(step: object) -> Step:

@@ -38,7 +38,9 @@ class Policy:
 
     @classmethod
     def of(cls, agent: Agent, env: Teams, name: str, params: PyTree) -> Self:
-        observation = jax.eval_shape(_first_views, env)[name].observation
+        # A new function, or JAX would give the shapes that it found before the code was edited.
+        views = jax.eval_shape(lambda x: x.observe(x.reset(jax.random.key(0))), env)
+        observation = views[name].observation
         shapes = tuple((path, x.shape[1:]) for path, x in by_path(observation).items())
         return cls(agent, env.teams[name], params, len(env.names) == 1, shapes)
 
@@ -126,7 +128,3 @@ def _call(policy: Policy, inputs: PyTree, legal: Array | None) -> Array:
     if policy.team.game is not None:
         return policy.probabilities(view)[0]
     return likeliest(policy.decide(view)).reshape(batch)
-
-
-def _first_views(env: Teams) -> dict[str, View]:
-    return env.observe(env.reset(jax.random.key(0)))

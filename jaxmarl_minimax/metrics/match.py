@@ -79,19 +79,21 @@ def outcomes(
 def wins_and_losses(env: Teams, outcome: Outcome, player: str) -> tuple[Array, Array]:
     """Whether `player`'s total beat every other team's, and whether it fell short of one.
 
-    A two-player game that was cut short is a draw. One with an illegal action gives NaN.
+    A two-player game that outlasts the horizon is a draw. One with an illegal action gives NaN.
     """
     others = jnp.stack([total for name, total in outcome.total.items() if name != player])
     lead = outcome.total[player] - others.max(0)
-    decided: Bool[ArrayLike, "..."] = outcome.terminated if env.zero_sum else True
+    decided: Bool[ArrayLike, "..."] = outcome.over if env.zero_sum else True
     win, loss = (jnp.where(jnp.isnan(lead), lead, decided & (x > 0)) for x in (lead, -lead))
     return win, loss
 
 
-@jax.jit
 def _score(env: Teams, outcome: Outcome) -> Score:
     """Weighting by the chance that no draw has been called gives what the tables would."""
-    first, discount = env.names[0], 1.0 if env.discount is None else env.discount
+    first, discount = (
+        env.names[0],
+        jnp.asarray(1.0 if env.discount is None else env.discount, float),
+    )
     reached = discount ** (outcome.length - 1)
     win, loss = ((reached * x).mean() for x in wins_and_losses(env, outcome, first))
     length = jnp.where(discount < 1, (1 - discount * reached) / (1 - discount), outcome.length)

@@ -53,7 +53,7 @@ def take_step(
     position: Position,
     chosen: Actions,
 ) -> Played:
-    """Traced code cannot raise, so an illegal action pays NaN, and the run fails visibly."""
+    """Traced code cannot raise, so an illegal action or a draw from no distribution pays NaN."""
     views, teams, actions, memory = env.observe(position.state), env.teams, dict(chosen), {}
     frozen = [name for name in env.names if name in policies]
     *keys, key = random.split(key, len(frozen) + 1) if frozen else [key]
@@ -64,7 +64,8 @@ def take_step(
         if isinstance(policy, Policy):
             memory[name] = policy.remember(view, actions[name])
     step = env.step(key, position.state, actions)
-    if flags := [_are_legal(x, actions[name]) for name, x in views.items() if x.legal is not None]:
+    doubted = [x for x in env.names if views[x].legal is not None or policies.get(x) is not None]
+    if flags := [_are_legal(teams[name], views[name], actions[name]) for name in doubted]:
         legal = jnp.stack(flags).all()
         step = step._replace(
             reward={k: jnp.where(legal, x, jnp.nan) for k, x in step.reward.items()}
@@ -139,12 +140,17 @@ def _act(
     if policy is None and view.legal is None:
         return random.randint(key, (team.agents,), 0, team.actions).astype(jnp.int32)
     decision = decide(env, team, policy, view)
-    return draw(key, decision.astype(float)) if decision.ndim == 2 else decision.astype(jnp.int32)
+    if decision.ndim == 1:
+        return decision.astype(jnp.int32)
+    prob = decision.astype(float)
+    is_distribution = (prob >= 0).all(1) & (prob.sum(1) > 0) & jnp.isfinite(prob.sum(1))
+    return jnp.where(is_distribution, draw(key, prob), -1)
 
 
-def _are_legal(view: View, actions: Int[Array, "agents"]) -> Bool[Array, ""]:
-    assert view.legal is not None
-    legal = (view.legal & (actions[:, None] == jnp.arange(view.legal.shape[1])[None])).any(1)
+def _are_legal(team: Team, view: View, actions: Int[Array, "agents"]) -> Bool[Array, ""]:
+    legal = (actions >= 0) & (actions < team.actions)
+    if view.legal is not None:
+        legal = (view.legal & (actions[:, None] == jnp.arange(team.actions)[None])).any(1)
     return (legal if view.alive is None else legal | ~view.alive).all()
 
 

@@ -43,11 +43,14 @@ def pushed_payoff(
     row, col, states = bellman.normalised(row), bellman.normalised(col), len(row)
     middle, doubt = jnp.float64(lower) / 2 + upper / 2, jnp.abs(jnp.float64(upper) - lower) / 2
 
+    # The smaller bound, since one side's huge penalty says nothing of the pair's play.
+    at_stake = bellman.start_value(game, jnp.float64(jnp.minimum(jnp.abs(lower), jnp.abs(upper))))
+
     def remaining(flow: Flow, values: Float[Array, "S"]) -> Float[Array, ""]:
         return jnp.where(flow.mass > 0, flow.mass * values, 0).sum()
 
     def allowed(flow: Flow) -> Float[Array, ""]:
-        return tolerance * (flow.stakes + remaining(flow, jnp.abs(middle)))
+        return tolerance * jnp.maximum(flow.stakes + remaining(flow, jnp.abs(middle)), at_stake)
 
     def unsettled(flow: Flow) -> Bool[Array, ""]:
         affordable = flow.work < _BACKUPS_WORTH * backup.weight.size

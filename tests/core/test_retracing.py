@@ -21,6 +21,7 @@ from jaxmarl_minimax.core import retracing
 from jaxmarl_minimax.core.digests import identify
 from jaxmarl_minimax.kernels import kernel
 from tests.sweeps.walk import Walk
+from tests.training.toys import Reinforce
 
 sweep = functools.partial(jm.sweep, seeds=1, steps=1, points=1, progress=False)
 ROOT, RATE = Path(__file__).parents[2], 1.0
@@ -172,3 +173,34 @@ def test_digests_tell_programs_apart_and_are_the_same_in_another_process():
     code = "from tests.core.test_retracing import digests; print(digests())"
     other = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert other.stdout.strip() == str(mine), other.stderr
+
+
+@jm.frozen
+class Weighted:
+    """JAX traces `searchsorted` as one primitive, which stands for a program of its own."""
+
+    actions, horizon = 2, 1
+    weights = np.ones(2, np.float32)
+
+    def reset(self, key):
+        return jnp.zeros(())
+
+    def observe(self, state):
+        return jnp.zeros((2, 1))
+
+    def step(self, key, state, actions):
+        first = jnp.searchsorted(jnp.arange(3.0), state)
+        return jm.Step(state, self.weights + first, jnp.ones(2, bool), jnp.bool(False))
+
+
+def test_an_edit_to_an_array_that_is_no_longer_read_changes_nothing(tmp_path, monkeypatch):
+    def sweep(seeds, **options):
+        experiment = jm.Experiment(Weighted(), Reinforce(parallel=2, unroll=1), episodes=1)
+        return jm.sweep(experiment, seeds, 1, points=1, progress=False, **options).final["return"]
+
+    monkeypatch.setattr(Weighted, "weights", old := np.ones(2, np.float32))
+    assert sweep(1) == 1
+    old *= 2
+    Weighted.weights = np.ones(2, np.float32)
+    for _ in range(2):  # the second loads the first's folder
+        assert sweep(4, batch_size=4, out=tmp_path).values.tolist() == [1] * 4

@@ -162,3 +162,8 @@ class Forgetful(Remembering):
         return view.memory
 
     inputs = Reinforce.inputs
+
+
+@pytest.mark.parametrize("decision", [[7], [[-1.0, 3.0]], [[np.nan, 1.0]]])
+def test_a_decision_that_is_no_action_or_distribution_pays_nan(decision):
+    assert np.isnan(jm.match(Tag(), lit, lambda view: jnp.array(decision), episodes=1).value)

@@ -156,7 +156,7 @@ class Pursuit:
         if self.waypoints is not None:
             return jnp.asarray(self.waypoints).at[step].get(mode="clip")
         path, lap = PATHS[str(self.path)]
-        return path(phase * lap + self.target_speed * step)
+        return path(jnp.asarray(phase * lap + self.target_speed * step))
 
     @property
     def q_network(self) -> Network:

@@ -78,7 +78,8 @@ def _column(body: list[Row], number: int) -> _Column:
 
 def _filled_down(column: _Column) -> _Column:
     """In a workbook, pandas merges the cells that repeat an action."""
-    found = list(itertools.accumulate(column.cells, lambda above, cell: cell or above))
+    above = ""
+    found = [above := cell or above for cell in column.cells]
     return _Column(column.number, found, list(dict.fromkeys(found)))
 
 

@@ -84,7 +84,7 @@ def _count(text: str, delimiter: str) -> int:
     if delimiter != " ":
         return text.count(delimiter)
     blank = np.frombuffer(text.encode(errors="replace"), np.uint8) <= ord(" ")
-    return np.count_nonzero(blank[1:] > blank[:-1]) - text.count("\n")
+    return int(np.count_nonzero(blank[1:] > blank[:-1])) - text.count("\n")
 
 
 def _is_comment(row: Row, delimiter: str) -> bool:
