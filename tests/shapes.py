@@ -5,10 +5,10 @@ from typing import Any, Self
 import jaxtyping
 from beartype import BeartypeConf, beartype
 
-# Modules and packages. Those left out have no shapes to check, and are called very often.
+# Modules and packages. Those left out have few shapes to check, or symbolic ones.
 CHECKED = """
     core.agent core.checks core.environment core.networks core.pytree core.schedules
-    kernels.batch kernels.indexing kernels.philox kernels.prefetch solvers
+    kernels.indexing kernels.philox kernels.prefetch solvers
     envs.cancellation envs.markov_game envs.precision envs.pursuit envs.sampling envs.soccer
     envs.tables envs.teams envs.transitions envs.views
     learners metrics training

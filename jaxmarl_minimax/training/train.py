@@ -40,12 +40,12 @@ class Training:
     player: str = static()
 
     @property
-    def row(self) -> Float[Array, "S A"]:
+    def row(self) -> Float[Array, "*batch S A"]:
         """The row player's final policy in a Markov game."""
         return self.policies["row"]
 
     @property
-    def col(self) -> Float[Array, "S B"]:
+    def col(self) -> Float[Array, "*batch S B"]:
         """The column player's."""
         return self.policies["col"]
 

@@ -173,7 +173,7 @@ def test_an_exported_solver_needs_no_native_code():
 def test_the_pursuit_keeps_its_gradient():
     def reward(speed):
         env = jm.Pursuit(speed=speed)
-        return env.step(None, env.reset(jax.random.key(0)), np.arange(8)).reward.sum()
+        return env.step(key := jax.random.key(0), env.reset(key), np.arange(8)).reward.sum()
 
     slope = (reward(0.051) - reward(0.049)) / 0.002
     assert jax.grad(reward)(0.05).item() == pytest.approx(slope.item(), rel=0.01)

@@ -32,8 +32,8 @@ def test_n_step_transitions_stop_at_the_end_of_an_episode(n, endings):
     """Step t pays t + 1 and leads to state t + 1. It may terminate (x) or be truncated (t)."""
     window = Window.empty(numbered([0.0]), n)
     for t, ending in enumerate(endings):
-        new = Experience(*np.float32([[t], [t], [t + 1], [0.5 * (ending != "x")], [t + 1]]))
-        window, released = window.push(new, np.array([ending != " "]))
+        new = Experience(*jnp.array([[t], [t], [t + 1], [0.5 * (ending != "x")], [t + 1]]))
+        window, released = window.push(new, jnp.array([ending != " "]))
         if (first := t - n + 1) >= 0:
             last = next((i for i in range(first, t) if endings[i] != " "), t)
             reward = sum(0.5 ** (i - first) * (i + 1) for i in range(first, last + 1))

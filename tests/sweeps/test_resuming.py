@@ -149,11 +149,11 @@ def test_a_folder_in_use_is_refused_and_other_threads_can_sweep(strides, unbroke
 
 
 def test_sigkill_during_a_save_changes_no_bit(tmp_path):
-    arguments = "matching-pennies --seeds 4 --steps 2000000 --batch-size 2".split()  # noqa: SIM905
+    arguments = "matching-pennies --seeds 4 --steps 30000000 --batch-size 2".split()  # noqa: SIM905
     out = tmp_path / "killed"
     process = check_resuming.start(arguments, out, checkpoint_seconds=0)
-    assert check_resuming.kill(process, out, delay=0.3, while_saving=True) != "too late"
-    run = functools.partial(jm.sweep, jm.Experiment(jm.make("matching-pennies")), 4, 2_000_000)
+    assert check_resuming.kill(process, out, delay=0.05, while_saving=True) != "too late"
+    run = functools.partial(jm.sweep, jm.Experiment(jm.make("matching-pennies")), 4, 30_000_000)
     assert contents(run(out=out)) == contents(run(batch_size=2))
 
 

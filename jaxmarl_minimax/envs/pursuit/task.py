@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import ArrayLike, Bool, Float, Int, Key, Shaped
+from jaxtyping import ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Network, Step
@@ -111,7 +111,7 @@ class Pursuit:
                 self._check_room(agents)
 
     @native
-    def reset(self, key: Key[Array, ""]) -> State:
+    def reset(self, key: PRNGKeyArray) -> State:
         phase_key, place_key = jax.random.split(key)
         phase, step = jax.random.uniform(phase_key), jnp.int32(0)
         return self.state_at(self._scatter(place_key, self.target_at(phase, step)), phase, step)
@@ -119,13 +119,13 @@ class Pursuit:
     def observe(self, state: State) -> Float[Array, "N 4"]:
         return jnp.concatenate([state.pursuers - state.target[None], state.field], -1)
 
-    def step(self, key: Key[Array, ""], state: State, actions: Int[Array, "N"]) -> Step:
+    def step(self, key: PRNGKeyArray, state: State, actions: Int[ArrayLike, "N"]) -> Step:
         """Nothing is random once an episode has begun, so `key` is not used."""
         checks.check_shape("actions", actions, (self.agents,), "[agents]")
         return self._moved(state, actions)
 
     @native
-    def _moved(self, state: State, actions: Int[Array, "N"]) -> Step:
+    def _moved(self, state: State, actions: Int[ArrayLike, "N"]) -> Step:
         # An action out of range gives NaN, which counts as a collision.
         moves = jnp.array(MOVES).at[actions].get(mode="fill", wrap_negative_indices=False)
         moved = state.pursuers + self.speed * moves
@@ -222,7 +222,7 @@ class Pursuit:
     def _half_width(self, agents: int) -> Number:
         return max(1.5, 0.3 * agents**0.5) if self.start_width is None else self.start_width
 
-    def _scatter(self, key: Key[Array, ""], target: Float[Array, "2"]) -> Float[Array, "N 2"]:
+    def _scatter(self, key: PRNGKeyArray, target: Float[Array, "2"]) -> Float[Array, "N 2"]:
         """Draw every pursuer's place, and draw again for those that are too near another body."""
         width = self._half_width(self.agents)
 
