@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax.kernels import Index
 from jaxmarl_minimax.solvers.certificate import EXACT_GAP, Equilibrium, rounding_gap, value_bounds
@@ -40,7 +40,7 @@ class Tracker(NamedTuple):
         return self._replace(tableau=self.tableau.changed(i, j, change))
 
     def solved(
-        self, payoff: Float[Array, "m n"], origin: Float[Array, ""]
+        self, payoff: Float[Array, "m n"], origin: Float[ArrayLike, ""]
     ) -> tuple["Tracker", Equilibrium, Flag]:
         """At its optimum, with that solution of `payoff` and whether the duality gap proves it.
 
@@ -50,7 +50,7 @@ class Tracker(NamedTuple):
         centred = jnp.float64(payoff) - origin
         row, col = tableau.strategies(dtype)
         lower, upper = value_bounds(centred, jnp.float64(row), jnp.float64(col))
-        found = Equilibrium((origin + (lower + upper) / 2).astype(dtype), row, col)
+        found = Equilibrium((jnp.asarray(origin) + (lower + upper) / 2).astype(dtype), row, col)
         played = ((row[:, None] * jnp.abs(payoff - origin)).sum(0) * col).sum()
         tolerance = 2 * rounding_gap(dtype) * jnp.float64(played)
         tolerance += EXACT_GAP * jnp.float64(played + jnp.abs(origin))
