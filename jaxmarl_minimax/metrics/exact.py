@@ -31,7 +31,7 @@ AXES: dict[str, tuple[str, ...]] = {
 MAY_BE_ENDLESS = "opponent_exploitability", "nash_conv", "return"
 _CURVE_TOLERANCE = 1e-5
 
-# Each side's worst-case values at the last evaluation, from which the next one starts.
+# Each side's worst-case values at the last evaluation, and the pair's, from which the next starts.
 WorstCase = dict[str, Float[Array, "S"]]
 
 
@@ -54,7 +54,7 @@ class Truth(NamedTuple):
 
     @property
     def first_guess(self) -> WorstCase:
-        return dict.fromkeys(SIDES, self.values)
+        return dict.fromkeys([*SIDES, "pair"], self.values)
 
 
 @array_kernel
@@ -96,9 +96,19 @@ class ExactSnapshot(Snapshot):
             for side in SIDES
         }
 
+    @functools.cached_property
+    def pair(self) -> tuple[Float[Array, ""], Float[Array, "S"]]:
+        """The row player's payoff when the two policies meet, and a guess at each state's."""
+        row, col = (self.policies[side] for side in SIDES)
+        bounds, guess = (
+            (self.responses["row"].values, self.responses["col"].values),
+            self.guesses["pair"],
+        )
+        return expected_payoff(self.env, row, col, bounds, guess, _CURVE_TOLERANCE, self.slow)
+
     @property
     def worst_case(self) -> WorstCase:
-        return {side: response.values for side, response in self.responses.items()}
+        return {side: x.values for side, x in self.responses.items()} | {"pair": self.pair[1]}
 
 
 def exploitability(run: ExactSnapshot) -> Float[Array, ""]:
@@ -114,9 +124,7 @@ def nash_conv(run: ExactSnapshot) -> Float[Array, ""]:
 
 
 def expected_return(run: ExactSnapshot) -> Float[Array, ""]:
-    row, col = (run.policies[side] for side in SIDES)
-    bounds = run.worst_case["row"], run.worst_case["col"]
-    return run.sign * expected_payoff(run.env, row, col, bounds, _CURVE_TOLERANCE, run.slow)
+    return run.sign * run.pair[0]
 
 
 def start_policy(run: ExactSnapshot) -> Float[Array, "A"]:

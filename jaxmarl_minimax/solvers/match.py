@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.checks import Numbers, Table
-from jaxmarl_minimax.core.pytree import frozen, in_any_run
+from jaxmarl_minimax.core.pytree import frozen, in_any_run, select
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Game
 from jaxmarl_minimax.solvers.direct import fallback
@@ -94,21 +94,25 @@ def expected_payoff(
     row: Float[Array, "S A"],
     col: Float[Array, "S B"],
     bounds: tuple[Float[Array, "S"], Float[Array, "S"]],
-    tolerance: float,
+    guess: Float[Array, "S"],
+    tolerance: float | Float[Array, ""],
     slow: bool,
-) -> Float[Array, ""]:
-    """`match`'s `value` alone, given both policies' worst cases. For `slow`, see `Handover`."""
+) -> tuple[Float[Array, ""], Float[Array, "S"]]:
+    """`match`'s `value` alone, and a better `guess` at the pair's values for the next call.
+
+    `bounds` are the two policies' worst-case values. For `slow`, see `Handover`.
+    """
     limit, possible, slow = fallback.Handover.of(game, bellman.MAX_ITERATIONS, slow)
-    model = mdp.Model.of(game, slow)
-    search = mdp.Search(bounds[0] / 2 + bounds[1] / 2, tolerance, limit)
+    model, search = mdp.Model.of(game, slow), mdp.Search(guess, tolerance, limit)
     iterate = functools.partial(mdp.evaluate, game, model, search, row, col)
     if not slow and jax.default_backend() == "cpu":
-        pushed = pushed_payoff(game, model.backup, row, col, *bounds, tolerance)
-        gave_up = jnp.isnan(pushed)
-        return jnp.where(gave_up, lax.cond(in_any_run(gave_up), iterate, lambda: pushed), pushed)
-    solve, answer = functools.partial(_solved_directly, figures=["value"]), {"value": iterate()}
-    solved = ~jnp.isnan(answer["value"])
-    return fallback.unless_solved(answer, solved, possible, solve, (game,), row, col)["value"]
+        pushed = pushed_payoff(game, model.backup, row, col, *bounds, tolerance), guess
+        gave_up = jnp.isnan(pushed[0])
+        return select(gave_up, lax.cond(in_any_run(gave_up), iterate, lambda: pushed), pushed)
+    solve, (value, values) = functools.partial(_solved_directly, figures=["value"]), iterate()
+    answer, solved = {"value": value}, ~jnp.isnan(value)
+    found = fallback.unless_solved(answer, solved, possible, solve, (game,), row, col)
+    return found["value"], values
 
 
 def _rewards(game: Game) -> dict[str, Numbers]:
@@ -137,7 +141,7 @@ def _iterated(
         evaluate = functools.partial(
             mdp.evaluate, game, model.paying(game, jnp.asarray(reward)), search
         )
-        return jnp.vectorize(evaluate, signature="(s,a),(s,b)->()")(row, col)
+        return jnp.vectorize(evaluate, signature="(s,a),(s,b)->(),(s)")(row, col)[0]
 
     figures = {name: total(reward) for name, reward in _rewards(game).items()}
     return figures, ~jnp.isnan(jnp.stack(list(figures.values()))).any(0)

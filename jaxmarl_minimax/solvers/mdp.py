@@ -150,14 +150,15 @@ respond = array_kernel(_respond)
 @array_kernel
 def evaluate(
     game: Game, model: Model, search: Search, row: Float[Array, "S A"], col: Float[Array, "S B"]
-) -> Float[Array, ""]:
-    """The value of a pair of policies: of a process with pairs of actions and only one reply."""
+) -> tuple[Float[Array, ""], Float[Array, "S"]]:
+    """The values of a pair of policies: of a process with pairs of actions and only one reply."""
     backup, leaving = jax.tree.map(
         lambda table: table.reshape(*table.shape[:-3], -1, 1, len(row)), model[:2]
     )
     model = Model(backup, leaving, jnp.ones((len(row), 1), bool))
     joint = (jnp.float64(row)[:, :, None] * col[:, None, :]).reshape(len(row), -1)
-    return _respond(game, model, 1, joint, search).value
+    found = _respond(game, model, 1, joint, search)
+    return found.value, found.values
 
 
 def _against(model: Model, sign: int | Array, policy: Float[Array, "S A"]) -> Backup:

@@ -14,7 +14,8 @@ from jaxmarl_minimax.kernels import Index, array_kernel, read, write
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Backup, Game
 
-_BACKUPS_WORTH = 12  # of work, after which dense play is better left to backups
+# The work after which play is better left to backups: fewer where most actions are mixed in.
+_BACKUPS_WORTH, _BACKUPS_WORTH_IF_DENSE = 12, 1
 
 
 class Flow(NamedTuple):
@@ -46,6 +47,11 @@ def pushed_payoff(
     # The smaller bound, since one side's huge penalty says nothing of the pair's play.
     at_stake = bellman.start_value(game, jnp.float64(jnp.minimum(jnp.abs(lower), jnp.abs(upper))))
 
+    dense = (row > 0).mean() * (col > 0).mean() > 0.5
+    budget = jnp.where(dense, _BACKUPS_WORTH_IF_DENSE, _BACKUPS_WORTH) * jnp.int64(
+        backup.weight.size
+    )
+
     def remaining(flow: Flow, values: Float[Array, "S"]) -> Float[Array, ""]:
         return jnp.where(flow.mass > 0, flow.mass * values, 0).sum()
 
@@ -53,7 +59,7 @@ def pushed_payoff(
         return tolerance * jnp.maximum(flow.stakes + remaining(flow, jnp.abs(middle)), at_stake)
 
     def unsettled(flow: Flow) -> Bool[Array, ""]:
-        affordable = flow.work < _BACKUPS_WORTH * backup.weight.size
+        affordable = flow.work < budget
         return affordable & (remaining(flow, doubt) > allowed(flow))
 
     def sweep(flow: Flow) -> Flow:

@@ -107,10 +107,10 @@ def test_a_pairs_payoff_is_the_linear_systems_whichever_way_it_is_found(discount
 
     row, col = jnp.float32(row), jnp.float32(col)
     bounds = jm.best_response(game, row).values, jm.best_response(game, col, player="col").values
-    found = _expected_payoff(game, row, col, bounds, 1e-5, False)
+    found, _ = _expected_payoff(game, row, col, bounds, bounds[0], 1e-5, False)
     assert found == pytest.approx(expected, rel=3e-5, abs=0)
     backup = mdp.Model.of(game, False).backup
     assert np.isfinite(pushed_payoff(game, backup, row, col, *bounds, 1e-5)) == pushed
 
 
-_expected_payoff = jax.jit(expected_payoff, static_argnums=(4, 5))
+_expected_payoff = jax.jit(expected_payoff, static_argnums=(5, 6))
