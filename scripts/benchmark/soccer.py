@@ -21,7 +21,11 @@ def measure(args):
                 reference.append(float(_run(args.reference, args.cores).split()[-1]))
         assert all(run["exploitability"] < 0.25 for run in runs), "it did not learn"
         baseline = statistics.median(reference) if reference else None
-        middle = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        middle = {
+            key: statistics.median(run[key] for run in runs)
+            for key, x in runs[0].items()
+            if not isinstance(x, dict)
+        }
         per_core = middle["updates_per_second"] / len(args.cores)
         yield {
             "`train soccer`": f"`{options}`",
