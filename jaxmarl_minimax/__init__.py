@@ -19,6 +19,7 @@ _HOMES = {
     "MinimaxDQN": "learners.deep.minimax_dqn",
     "MinimaxQ": "learners.tabular.minimax_q",
     "NashVI": "learners.tabular.nash_vi",
+    "NumberedGame": "core.numbered",
     "Policy": "learners.policy",
     "Pursuit": "envs.pursuit.task",
     "QLearning": "learners.tabular.q_learning",
@@ -74,6 +75,7 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.core.environment import View as View
     from jaxmarl_minimax.core.environment import ZeroSumEnv as ZeroSumEnv
     from jaxmarl_minimax.core.networks import MLP as MLP
+    from jaxmarl_minimax.core.numbered import NumberedGame as NumberedGame
     from jaxmarl_minimax.core.pytree import frozen as frozen
     from jaxmarl_minimax.core.pytree import static as static
     from jaxmarl_minimax.core.schedules import ByVisits as ByVisits

@@ -14,6 +14,7 @@ from jaxtyping import ArrayLike, Bool, Float, Int, Key
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step
+from jaxmarl_minimax.core.numbered import Outcomes
 from jaxmarl_minimax.core.pytree import Number, frozen, select, static, unchecked
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 
@@ -67,9 +68,39 @@ class LargeSoccer:
         return jnp.ones(len(MOVES), bool), jnp.ones(len(MOVES), bool)
 
     def step(self, key: Key[Array, ""], state: State, row: Array, col: Array) -> Step:
+        either = (step for _, step in self.outcomes(state, row, col))
+        return select(jax.random.bernoulli(key), *either)
+
+    def outcomes(self, state: State, row: Array, col: Array) -> Outcomes:
         either = (self._play(jnp, state, (row, col), first) for first in (0, 1))
-        state, reward = select(jax.random.bernoulli(key), *either)
-        return Step(state, jnp.asarray(reward, float), jnp.not_equal(reward, 0), jnp.bool(False))
+        return [
+            (0.5, Step(after, jnp.asarray(goal, float), jnp.not_equal(goal, 0), jnp.bool(False)))
+            for after, goal in either
+        ]
+
+    @property
+    def symmetric(self) -> bool:
+        """Turning the pitch round swaps the players."""
+        return True
+
+    @property
+    def state_count(self) -> int:
+        return 2 * self.rows * self.cols * (self.rows * self.cols - 1)
+
+    def number(self, state: State) -> Integers:
+        """By A's cell, then B's, then who has the ball."""
+        a, b, holder = state
+        return (a * (self.rows * self.cols - 1) + b - (b > a)) * 2 + holder
+
+    def state_at(self, number: Integers) -> State:
+        a, other = divmod(number // 2, self.rows * self.cols - 1)
+        return State(a, other + (other >= a), number % 2)
+
+    def start_probability(self, state: State) -> Float[Array | np.ndarray, "..."] | float:
+        if self.anywhere:
+            return 1 / self.state_count
+        a, b = self._kick_off()
+        return ((state.a == a) & (state.b == b)) / 2
 
     def for_training(self) -> list["LargeSoccer"]:
         """From the kick-off alone, random play would never reach a goal."""

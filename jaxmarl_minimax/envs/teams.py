@@ -24,7 +24,7 @@ from jaxmarl_minimax.core.environment import (
 from jaxmarl_minimax.core.pytree import Number, frozen
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.views import Mirrored, Tabulated
-from jaxmarl_minimax.solvers.response import Side
+from jaxmarl_minimax.solvers.certificate import Side
 
 T = TypeVar("T")
 Environment = MarkovGame | ZeroSumEnv | SwarmEnv | TeamEnv

@@ -16,11 +16,11 @@ from jaxmarl_minimax.envs.teams import SIDES
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.metrics.snapshot import Snapshot
 from jaxmarl_minimax.solvers import bellman
-from jaxmarl_minimax.solvers.certificate import GameSolution
+from jaxmarl_minimax.solvers.certificate import GameSolution, Side
 from jaxmarl_minimax.solvers.equilibrium import shortfall, solve_game
 from jaxmarl_minimax.solvers.match import expected_payoff
 from jaxmarl_minimax.solvers.mdp import Response, Search
-from jaxmarl_minimax.solvers.response import Side, respond
+from jaxmarl_minimax.solvers.response import respond
 from jaxmarl_minimax.solvers.shapley import iterate_values
 
 AXES: dict[str, tuple[str, ...]] = {

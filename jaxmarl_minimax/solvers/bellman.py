@@ -19,7 +19,7 @@ MAX_ITERATIONS = 100_000
 UNDISCOUNTED_HORIZON = 1000  # what a tolerance is divided by, for want of 1 / (1 - discount)
 ROUNDING = 1e-14  # of a sum in float64, as a share of the size of its terms
 
-_SLOW_DISCOUNT = 0.9995
+SLOW_DISCOUNT = 0.9995
 _FEW_OUTCOMES = 32
 
 
@@ -99,10 +99,20 @@ class Accuracy(NamedTuple):
     def allowed(self, values: Values, sizes: Values) -> Values:
         # Without a floor, a value that decays to 0 would never settle.
         floor = jnp.maximum((self.initial * sizes).sum(), 1e-30 * self.smallest_reward)
-        sizes = jnp.maximum(sizes, floor)
-        # An offset that all rewards share says nothing about the accuracy that policies need.
-        share = jnp.minimum(sizes / self.horizon, values.max() - values.min())
-        return jnp.maximum(self.tolerance * share, ROUNDING * sizes)
+        spread = values.max() - values.min()
+        return allowed_change(self.tolerance, self.horizon, jnp.maximum(sizes, floor), spread)
+
+
+def allowed_change(
+    tolerance: ArrayLike,
+    horizon: Float[Array, ""],
+    sizes: Float[Array, "*states"],
+    spread: Float[Array, ""],
+) -> Float[Array, "*states"]:
+    """See `Accuracy`. `spread` is the range of all the values."""
+    # An offset that all rewards share says nothing about the accuracy that policies need.
+    share = jnp.minimum(sizes / horizon, spread)
+    return jnp.maximum(tolerance * share, ROUNDING * sizes)
 
 
 class FixedPoint(NamedTuple):
@@ -137,7 +147,11 @@ def iterate(
 
 
 def horizon_of(game: Game) -> Float[Array, ""]:
-    discount = jnp.float64(game.discount)
+    return horizon_at(game.discount)
+
+
+def horizon_at(discount: Float[Array, ""]) -> Float[Array, ""]:
+    discount = jnp.float64(discount)
     return jnp.where(discount < 1, 1 / (1 - discount), UNDISCOUNTED_HORIZON)
 
 
@@ -152,14 +166,14 @@ def may_be_slow(game: Game) -> Flag:
 
     It cannot at a moderate discount, nor where every move leads to a state with a higher number.
     """
-    if not checks.is_traced(game.discount) and np.asarray(game.discount) <= _SLOW_DISCOUNT:
+    if not checks.is_traced(game.discount) and np.asarray(game.discount) <= SLOW_DISCOUNT:
         return False
     if not checks.is_traced(game):
         game = jax.device_get(game)
     successors = game.successor.reshape(len(game.initial), -1)
     back = successors <= np.arange(len(successors), dtype=np.int32)[:, None]
     returns = any_possible(game, back.reshape(game.terminal.shape) & ~game.terminal)
-    return (game.discount > _SLOW_DISCOUNT) & returns
+    return (game.discount > SLOW_DISCOUNT) & returns
 
 
 def any_possible(game: Game, outcomes: Bool[Array | np.ndarray, "S A B K"]) -> Flag:
@@ -199,9 +213,16 @@ def checked_tolerance(
 ) -> ArrayLike:
     """Check a solver's arguments, and give its tolerance."""
     check_game(game)
+    return tolerance_in(game.reward.dtype, tolerance, max_iterations)
+
+
+def tolerance_in(
+    dtype: np.dtype, tolerance: ArrayLike | None, max_iterations: ArrayLike
+) -> ArrayLike:
+    """The same, for an answer in `dtype`."""
     checks.check_number("max_iterations", max_iterations, 1, checks.LARGEST_COUNT)
     if tolerance is None:
-        return 1e-10 if game.reward.dtype == jnp.float64 else 1e-7
+        return 1e-10 if dtype == jnp.float64 else 1e-7
     checks.check_number("tolerance", tolerance, 0)
     return tolerance
 

@@ -1,6 +1,6 @@
 """The proof that comes with every answer: what each strategy guarantees against any reply."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +12,7 @@ from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.pytree import frozen
 
 Scalar = Float[Array, ""]
+Side = Literal["row", "col"]
 
 EXACT_GAP = 5e-13  # the share of the payoff range that float64 pivots may lose
 
@@ -41,7 +42,7 @@ class GameSolution:
     Attributes:
         value: The row player's expected discounted payoff, from the start distribution.
         values: The same from each state.
-        q: The same after each joint action; 0 where that is illegal.
+        q: The same after each joint action; 0 where that is illegal. None without tables.
         row: The row player's maxmin policy.
         col: The column player's minmax policy.
         lower: What `row` is shown to win at least, against a best response, from the start.
@@ -53,7 +54,7 @@ class GameSolution:
 
     value: Scalar
     values: Float[Array, "S"]
-    q: Float[Array, "S A B"]
+    q: Float[Array, "S A B"] | None
     row: Float[Array, "S A"]
     col: Float[Array, "S B"]
     lower: Scalar

@@ -1,6 +1,7 @@
 """The solution of a Markov game with its proof, and what a policy loses beside it."""
 
 import functools
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -9,21 +10,25 @@ from jax import Array
 from jaxtyping import ArrayLike, Float
 
 from jaxmarl_minimax.core.checks import Table
+from jaxmarl_minimax.core.numbered import NumberedGame
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Backup, Game
-from jaxmarl_minimax.solvers.certificate import GameSolution, allowed_gap
+from jaxmarl_minimax.solvers.certificate import GameSolution, Side, allowed_gap
 from jaxmarl_minimax.solvers.direct import fallback
+from jaxmarl_minimax.solvers.gauss_seidel import driver, iteration, tabulation
+from jaxmarl_minimax.solvers.gauss_seidel.tabulation import PolicyFunction
 from jaxmarl_minimax.solvers.mdp import Response, Search
-from jaxmarl_minimax.solvers.response import Side, best_response
+from jaxmarl_minimax.solvers.response import best_response, owner
 from jaxmarl_minimax.solvers.shapley import Iterate, iterate_values
 
 
 def solve_game(
-    game: Game,
+    game: Game | NumberedGame,
     *,
     tolerance: ArrayLike | None = None,
     max_iterations: ArrayLike = bellman.MAX_ITERATIONS,
+    progress: bool | None = None,
 ) -> GameSolution:
     """Solve a game, and prove what each policy guarantees against a best response.
 
@@ -32,10 +37,11 @@ def solve_game(
     on by sparse linear solves. It works in float64, and rounds to the game's own precision.
 
     Args:
-        game: A `MarkovGame`.
+        game: A `MarkovGame`, or a `NumberedGame`, which needs no tables.
         tolerance: The error allowed in each value, as a share of the rewards and values at stake
             in its state. By default 1e-7 for a float32 game and 1e-10 for a float64 one.
         max_iterations: When to give up, and report that it has not converged.
+        progress: Whether sweeps show a bar on a terminal. By default those of a large game do.
 
     Example:
         >>> import jaxmarl_minimax as jm
@@ -44,7 +50,18 @@ def solve_game(
         >>> round(solution.value.item(), 5), bool(solution.lower <= 3.5 <= solution.upper)
         (3.5, True)
     """
+    if driver.is_functions(game):
+        stages = driver.checked_functions(game)
+        search = driver.search_in(stages, None, tolerance, max_iterations)
+        shown = driver.shows_progress(stages, progress)
+        swept = driver.on_functions(iteration.solve, stages, search, progress=shown)
+        return swept or _solve_tables(tabulation.listed(stages), search.tolerance, max_iterations)
+    game = cast(Game, game)
     tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
+    return _solve_tables(game, tolerance, max_iterations)
+
+
+def _solve_tables(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> GameSolution:
     limit, possible, slow = fallback.Handover.of(game, max_iterations)
     found = _iterated(game, tolerance, limit, possible, slow)
     shared = game, tolerance, found.iterations
@@ -54,23 +71,28 @@ def solve_game(
 
 
 def exploitability(
-    game: Game,
-    policy: Table,
+    game: Game | NumberedGame,
+    policy: Table | PolicyFunction,
     *,
-    player: Side = "row",
+    player: Side | None = None,
     solution: GameSolution | None = None,
+    progress: bool | None = None,
 ) -> Float[Array, "*batch"]:
     """The game's value, less what `policy` gets against a best response, from the start.
 
-    It is NaN if either calculation does not converge. Pass `solution` to save solving the game.
+    It is NaN if either calculation does not converge. Pass `solution` to save solving the game,
+    which a `symmetric` one never needs. The other arguments are as for `best_response`.
 
     Example:
         >>> import jaxmarl_minimax as jm
         >>> exploitability(jm.make("matching-pennies"), [0.75, 0.25]).item()
         0.5
     """
-    response = best_response(game, policy, player=player)
-    solution = solve_game(game) if solution is None else solution
+    player = owner(policy, player)
+    response = best_response(game, policy, player=player, progress=progress)
+    if solution is None and getattr(game, "symmetric", False):
+        return shortfall(jnp.zeros((), response.value.dtype), response, player)
+    solution = solve_game(game, progress=progress) if solution is None else solution
     return shortfall(solution.value, response, player)
 
 

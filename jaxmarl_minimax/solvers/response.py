@@ -1,7 +1,7 @@
 """How a policy fares against the opponent who knows it."""
 
 import functools
-from typing import Literal
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -11,39 +11,87 @@ from jaxtyping import ArrayLike, Bool, Float
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.checks import Table
+from jaxmarl_minimax.core.numbered import NumberedGame
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Game
+from jaxmarl_minimax.solvers.certificate import Side
 from jaxmarl_minimax.solvers.direct import fallback
+from jaxmarl_minimax.solvers.gauss_seidel import driver, iteration, tabulation
+from jaxmarl_minimax.solvers.gauss_seidel.tabulation import PolicyFunction
 from jaxmarl_minimax.solvers.mdp import Response, Search
-
-Side = Literal["row", "col"]
 
 
 def best_response(
-    game: Game,
-    policy: Table,
+    game: Game | NumberedGame,
+    policy: Table | PolicyFunction,
     *,
-    player: Side = "row",
+    player: Side | None = None,
     start: Float[Array | np.ndarray, "S"] | None = None,
     tolerance: ArrayLike | None = None,
     max_iterations: ArrayLike = bellman.MAX_ITERATIONS,
+    progress: bool | None = None,
 ) -> Response:
-    """The other side's best response to `policy`, by policy iteration in float64.
+    """The other side's best response to `policy`, by dynamic programming in float64.
 
     Args:
-        game: A `MarkovGame`.
+        game: A `MarkovGame` or a `NumberedGame`.
         policy: `[..., S, A]`, where leading axes are a batch; or `[A]`, the same in every state.
-        player: Whose policy it is.
+            In a `NumberedGame`, also a `Policy` or any function from a state to probabilities.
+        player: Whose policy it is. By default the row player's, unless a `Policy` says otherwise.
         start: A guess at the state values. A good one saves time.
         tolerance: As for `solve_game`.
         max_iterations: As for `solve_game`.
+        progress: As for `solve_game`.
     """
+    player = owner(policy, player)
+    if driver.is_functions(game):
+        return _respond_to_functions(
+            game, policy, player, start, tolerance, max_iterations, progress
+        )
+    game, policy = cast(Game, game), cast(Table, policy)
     tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
-    checks.check_choice("player", player, ["row", "col"])
     policy = as_policy("policy", policy, game.row_legal if player == "row" else game.col_legal)
     guess = np.zeros(game.initial.shape, game.initial.dtype) if start is None else start
     checks.check_shape("start", guess, game.initial.shape, "[S]")
     return respond(game, policy, player, Search(guess, tolerance, max_iterations))
+
+
+def owner(policy: Table | PolicyFunction, player: Side | None) -> Side:
+    """Whose policy it is. A trained one knows its team."""
+    team = getattr(getattr(policy, "team", None), "name", None)
+    if team in ("row", "col") and player not in (None, team):
+        raise ValueError(f"this is the {team} player's policy, but player is {player!r}")
+    chosen = ("col" if team == "col" else "row") if player is None else player
+    checks.check_choice("player", chosen, ["row", "col"])
+    return chosen
+
+
+def _respond_to_functions(
+    game: NumberedGame,
+    policy: Table | PolicyFunction,
+    player: Side,
+    start: Float[Array | np.ndarray, "S"] | None,
+    tolerance: ArrayLike | None,
+    max_iterations: ArrayLike,
+    progress: bool | None,
+) -> Response:
+    stages = driver.checked_functions(game)
+    search = driver.search_in(stages, start, tolerance, max_iterations)
+    shown = driver.shows_progress(stages, progress)
+    given = tabulation.policy_table(stages, policy, player, shown) if callable(policy) else policy
+    table = as_policy("policy", given, tabulation.legal_table(stages, player))
+    del given  # as large as the table
+    task = iteration.respond_to_row if player == "row" else iteration.respond_to_col
+
+    def each(policy: Float[Array, "*batch S A"]) -> Response:
+        if policy.ndim > 2 and driver.is_staged(stages, search, policy):
+            return jax.vmap(each)(policy)
+        if policy.ndim > 2:
+            return jax.tree.map(lambda *x: jnp.stack(x), *map(each, policy))
+        found = driver.on_functions(task, stages, search, policy, progress=shown)
+        return found or respond(tabulation.listed(stages), policy, player, search)
+
+    return each(table)
 
 
 def respond(

@@ -9,6 +9,7 @@ from jaxtyping import Int
 
 from jaxmarl_minimax.core.digests import Identity, digest_text, identify
 from jaxmarl_minimax.core.memory import size_in_bytes
+from jaxmarl_minimax.core.progress import Progress
 from jaxmarl_minimax.results.description import Description, describe
 from jaxmarl_minimax.results.result import Result, Timings, describe_machine
 from jaxmarl_minimax.sweeps import resources
@@ -19,7 +20,6 @@ from jaxmarl_minimax.sweeps.group import group_jobs
 from jaxmarl_minimax.sweeps.hosts import Hosts
 from jaxmarl_minimax.sweeps.layout import Layout
 from jaxmarl_minimax.sweeps.plan import Hardware, Plan, make_plan
-from jaxmarl_minimax.sweeps.progress import Progress
 from jaxmarl_minimax.sweeps.runner import Stopwatch, Task
 from jaxmarl_minimax.sweeps.warm_start import WarmStart
 from jaxmarl_minimax.sweeps.workers import Callback, Workers

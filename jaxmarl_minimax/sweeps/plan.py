@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import psutil
 from jaxtyping import Int
 
+from jaxmarl_minimax.core.cores import usable_cores
 from jaxmarl_minimax.core.memory import size_in_bytes
 from jaxmarl_minimax.sweeps.group import Group
 
@@ -32,7 +32,7 @@ class Hardware(NamedTuple):
         devices = jax.local_devices()
         # XLA keeps a loop on one core, so each core gets a host thread and its own batches.
         one_cpu = len(devices) == 1 and devices[0].platform == "cpu"
-        return cls(devices, _usable_cores() if one_cpu else 1)
+        return cls(devices, usable_cores() if one_cpu else 1)
 
     @property
     def workers(self) -> int:
@@ -125,10 +125,3 @@ def divide(points: int, seeds: int, trained: int, evaluated: int, workers: int) 
 def _even_share(count: int, most: int) -> int:
     """The size of the fewest equal parts of at most `most` that cover `count`."""
     return math.ceil(count / math.ceil(count / most))
-
-
-def _usable_cores() -> int:
-    process = psutil.Process()
-    # macOS cannot pin a process to some of its cores.
-    pinned = hasattr(process, "cpu_affinity")
-    return len(process.cpu_affinity()) if pinned else psutil.cpu_count() or 1

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.job import DEFAULT_POINTS, Job, check_experiment, evaluation_steps
+from jaxmarl_minimax.core.progress import Progress
 from jaxmarl_minimax.core.retracing import current_code, trace_afresh
 from jaxmarl_minimax.results.failures import warn_of_failures
 from jaxmarl_minimax.results.result import Result
@@ -20,7 +21,6 @@ from jaxmarl_minimax.sweeps.grid import Axes, Grid, Listed
 from jaxmarl_minimax.sweeps.group import group_jobs
 from jaxmarl_minimax.sweeps.hosts import Hosts
 from jaxmarl_minimax.sweeps.in_folder import run_in
-from jaxmarl_minimax.sweeps.progress import Progress
 from jaxmarl_minimax.sweeps.runner import Stopwatch
 from jaxmarl_minimax.sweeps.warm_start import WarmStart
 from jaxmarl_minimax.sweeps.workers import Callback

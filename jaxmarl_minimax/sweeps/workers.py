@@ -15,12 +15,12 @@ import xarray
 from jax.sharding import Mesh
 
 from jaxmarl_minimax.core.job import Job
+from jaxmarl_minimax.core.progress import Progress
 from jaxmarl_minimax.sweeps.checkpoints import Checkpoints
 from jaxmarl_minimax.sweeps.collector import Collector
 from jaxmarl_minimax.sweeps.hosts import POLL_SECONDS, Hosts
 from jaxmarl_minimax.sweeps.plan import Hardware
 from jaxmarl_minimax.sweeps.programs import BY_ROW, compile_programs
-from jaxmarl_minimax.sweeps.progress import Progress
 from jaxmarl_minimax.sweeps.runner import Batch, Pack, Runner, Stopwatch, Task
 
 Callback = Callable[[xarray.Dataset], object]

@@ -54,7 +54,7 @@ def test_more_seeds_are_trained_alone_and_fewer_are_only_read(out):
 
 def test_a_kill_at_any_write_leaves_the_old_result_or_the_new(out, tmp_path, monkeypatch):
     """Each copy is what a kill just before some rename or deletion would leave."""
-    monkeypatch.setattr(plan, "_usable_cores", lambda: 1)
+    monkeypatch.setattr(plan, "usable_cores", lambda: 1)
     old, copies = contents(jm.load(out)), []
 
     def copying(function):

@@ -30,7 +30,7 @@ def unbroken():
 @pytest.fixture
 def strides(monkeypatch):
     """On one thread, from point to point. Logs each stride's (batch, step), and runs `on` hooks."""
-    monkeypatch.setattr(plan, "_usable_cores", lambda: 1)
+    monkeypatch.setattr(plan, "usable_cores", lambda: 1)
     monkeypatch.setattr(Pace, "note", lambda *_: None)
     monkeypatch.setattr(Pace, "__init__", lambda pace: setattr(pace, "stride", 100))
     take_stride = Pack.take_stride
@@ -65,7 +65,7 @@ def crashed(strides, tmp_path):
 
 
 def test_a_sweep_carries_on_by_its_first_plan(crashed, strides, unbroken, monkeypatch, capsys):
-    monkeypatch.setattr(plan, "_usable_cores", lambda: 3)
+    monkeypatch.setattr(plan, "usable_cores", lambda: 3)
     assert contents(sweep(out=crashed, batch_size=1)) == unbroken
     assert strides == [(1, 80), (1, 100)]
     assert "keeps the batch size" in capsys.readouterr().err

@@ -35,7 +35,7 @@ def test_a_callback_gets_each_run_once_on_the_callers_thread():
 
 
 def test_a_callbacks_error_stops_the_sweep_and_loses_no_batch(tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "_usable_cores", lambda: 1)
+    monkeypatch.setattr(plan, "usable_cores", lambda: 1)
     seen = []
 
     def note(curves):

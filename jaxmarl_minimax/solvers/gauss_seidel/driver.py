@@ -1,0 +1,102 @@
+"""Choosing how to sweep a game, if sweeps suit it."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeGuard, TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import ArrayLike, Float, PyTree
+
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.memory import check_fits, free_memory
+from jaxmarl_minimax.core.numbered import NumberedGame
+from jaxmarl_minimax.kernels import array_kernel
+from jaxmarl_minimax.solvers import bellman
+from jaxmarl_minimax.solvers.gauss_seidel import faults
+from jaxmarl_minimax.solvers.gauss_seidel.stages import Functions, Stages, outcome_count, shapes_of
+from jaxmarl_minimax.solvers.gauss_seidel.sweepers import InKernel, OnThreads
+from jaxmarl_minimax.solvers.mdp import Search
+
+Answer = TypeVar("Answer")
+Task = Callable[..., Answer]  # of a `Sweeper`, a `Search`, and its own arguments
+
+_MOST_LISTED_OUTCOMES = 2**25
+_OUTCOMES_WORTH_A_BAR = 2**22
+_BYTES_OF_VALUES = 48  # for each state: the values, their bounds, and a sweep's copy
+
+
+def is_functions(game: object) -> TypeGuard[NumberedGame]:
+    """Whether it is meant as a game of functions, even if it lacks some members."""
+    return any(callable(getattr(game, name, None)) for name in ("step", "outcomes", "state_at"))
+
+
+def checked_functions(game: NumberedGame) -> Functions:
+    """Refuse at once a game that is malformed, or too large."""
+    faults.check_form(game)
+    stages = Functions.of(game)
+    actions = sorted(len(x) for x in shapes_of(stages).legal)
+    each = _BYTES_OF_VALUES + stages.discount.dtype.itemsize * (actions[0] + 2 * actions[1])
+    what = f"{stages.count:,} states"
+    check_fits(what, stages.count * each, "memory to solve", free_memory(), "use a smaller game")
+    return stages
+
+
+def search_in(
+    stages: Stages,
+    start: Float[Array | np.ndarray, "S"] | None,
+    tolerance: ArrayLike | None,
+    max_iterations: ArrayLike,
+) -> Search:
+    """A solver's arguments, checked."""
+    dtype = stages.discount.dtype
+    guess = np.zeros(stages.count, dtype) if start is None else start
+    checks.check_shape("start", guess, (stages.count,), "[S]")
+    return Search(guess, bellman.tolerance_in(dtype, tolerance, max_iterations), max_iterations)
+
+
+def shows_progress(stages: Stages, progress: bool | None) -> bool:
+    """By default, only where there is long enough to wait."""
+    if progress is None:
+        return stages.count * outcome_count(stages) >= _OUTCOMES_WORTH_A_BAR
+    checks.check_flag("progress", progress)
+    return progress
+
+
+def on_functions(
+    task: Task[Answer], stages: Functions, search: Search, *args: PyTree, progress: bool
+) -> Answer | None:
+    """What `task` finds; or None where play may stall, and the game is small enough to list."""
+    if is_staged(stages, search, args):
+        return _in_kernel(task)(stages, search, *args)
+    with OnThreads.started(stages, progress) as sweeper:
+        faults.check_rules(stages, sweeper.survey)
+        if not sweeper.acyclic and stages.discount > bellman.SLOW_DISCOUNT:
+            if stages.count * outcome_count(stages) <= _MOST_LISTED_OUTCOMES:
+                return None
+            if stages.discount == 1:
+                raise ValueError(
+                    f"at discount 1, a game of over {_MOST_LISTED_OUTCOMES:,} outcomes is solved"
+                    " only if every move leads to a state with a higher number; lower the discount"
+                )
+        return task(sweeper, search, *args)
+
+
+def is_staged(*trees: PyTree) -> bool:
+    """Whether any is traced, or `jit` is tracing what is done with them."""
+    return checks.is_traced(trees, jnp.negative(np.int32(0)))
+
+
+@functools.cache
+def _in_kernel(task: Task[Answer]) -> Task[Answer]:
+    def run(stages: Functions, search: Search, *args: PyTree) -> Answer:
+        sweeper = InKernel(stages)
+        survey = sweeper.survey
+        sound = (survey.faulty == stages.count) & (abs(survey.initial - 1) <= checks.SUM_TOLERANCE)
+        solvable = sound & (sweeper.acyclic | (stages.discount < 1))
+        return task(
+            sweeper, search._replace(max_iterations=solvable * search.max_iterations), *args
+        )
+
+    return array_kernel(run)

@@ -1,0 +1,112 @@
+"""Tables with a row for each state of a `NumberedGame`: a policy's, or the game's own."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int, PyTree
+
+from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.checks import Table
+from jaxmarl_minimax.core.numbered import NumberedGame
+from jaxmarl_minimax.core.progress import Progress
+from jaxmarl_minimax.core.pytree import as_pytree
+from jaxmarl_minimax.kernels import indices
+from jaxmarl_minimax.solvers.certificate import Side
+from jaxmarl_minimax.solvers.gauss_seidel.stages import Functions, shapes_of
+from jaxmarl_minimax.solvers.gauss_seidel.sweepers import thread_pool
+
+PolicyFunction = Callable[[PyTree], Table]
+
+_BATCH = 1024  # states whose hidden layers stay in cache
+_BATCHES_A_CALL = 64
+_MOST_PYTHON_CALLS = 10**6
+
+
+class Listed(NamedTuple):
+    """The tables of a `MarkovGame`."""
+
+    prob: Float[Array, "S A B K"]
+    reward: Float[Array, "S A B K"]
+    successor: Int[Array, "S A B K"]
+    terminal: Bool[Array, "S A B K"]
+    row_legal: Bool[Array, "S A"]
+    col_legal: Bool[Array, "S B"]
+    initial: Float[Array, "S"]
+    discount: Float[Array, ""]
+
+
+@jax.jit
+def listed(stages: Functions) -> Listed:
+    found = jax.vmap(stages.at)(indices(stages.count))
+    prob, reward, successor, terminal = (
+        jnp.moveaxis(jnp.concatenate(parts, 1), 1, -1) for parts in zip(*found.moves, strict=True)
+    )
+    used = (prob > 0) & jax.vmap(lambda stage: stage.jointly_legal())(found)[..., None]
+    prob, reward = (jnp.where(used, x, 0).astype(float) for x in (prob, reward))
+    moves = prob, reward, jnp.where(used & ~terminal, successor, 0).astype(jnp.int32), terminal
+    return Listed(*moves, *found.legal, found.initial.astype(float), stages.discount)
+
+
+@jax.jit(static_argnames="player")
+def legal_table(stages: Functions, player: Side) -> Bool[Array, "S actions"]:
+    return jax.vmap(lambda number: stages.at(number).legal[player == "col"])(indices(stages.count))
+
+
+def policy_table(
+    stages: Functions, policy: PolicyFunction, player: Side, shown: bool
+) -> Float[Array | np.ndarray, "S actions"]:
+    """`policy` in every state."""
+    game, count, function = stages.game, stages.count, as_pytree(policy)
+    shape = shapes_of(stages).legal[player == "col"].shape
+    try:
+        found = jax.eval_shape(_evaluated, game, function, indices(1))
+    except (TypeError, jax.errors.JAXIndexError) as error:
+        if count > _MOST_PYTHON_CALLS or checks.is_traced(stages):
+            raise ValueError(f"policy must work under jit here, but it fails: {error}") from error
+        return _called_in_python(game, count, policy, shape)
+    checks.check_shape("what policy returns", np.empty(found.shape[1:]), shape, "[actions]")
+    if checks.is_traced(stages, function, indices(1)):
+        return _evaluated(game, function, indices(count))
+
+    table, size = np.empty((count, *shape), found.dtype), min(_BATCH * _BATCHES_A_CALL, count)
+    progress, x64 = Progress(shown, transient=True), jax.enable_x64.value
+
+    def fill(first: int) -> None:
+        numbers = np.arange(first, first + size, dtype=np.int32).clip(None, count - 1)
+        with jax.enable_x64(x64):
+            table[first : first + size] = np.asarray(_evaluated(game, function, numbers))[
+                : count - first
+            ]
+        progress.advance(size)
+
+    with progress.bar, thread_pool() as pool:
+        progress.begin(count, "evaluating the policy")
+        list(pool.map(fill, range(0, count, size)))
+    return table
+
+
+@jax.jit
+def _evaluated(
+    game: NumberedGame, policy: PolicyFunction, numbers: Int[Array, "n"]
+) -> Float[Array, "n ..."]:
+    def one(number: Int[Array, ""]) -> Float[Array, "..."]:
+        return jnp.asarray(policy(game.state_at(number)), float)
+
+    return lax.map(one, numbers, batch_size=min(_BATCH, len(numbers)))
+
+
+def _called_in_python(
+    game: NumberedGame, count: int, policy: PolicyFunction, shape: tuple[int, ...]
+) -> Float[np.ndarray, "S actions"]:
+    """For a function that JAX cannot trace, such as one with an `if`."""
+    leaves, structure = jax.tree.flatten(jax.device_get(jax.vmap(game.state_at)(indices(count))))
+    table = np.empty((count, *shape))
+    for number, state in enumerate(zip(*leaves, strict=True)):
+        row = policy(structure.unflatten(state))
+        checks.check_shape("what policy returns", row, shape, "[actions]")
+        table[number] = row
+    return table
