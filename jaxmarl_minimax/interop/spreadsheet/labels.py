@@ -12,7 +12,8 @@ from jaxmarl_minimax.interop.spreadsheet.rows import Row, margin_of
 # Limits on the chance that payoffs would look so much like labels. They are looser where the rest
 # of the table leads us to expect labels.
 _EXPECTED, _POSSIBLE, _UNEXPECTED = 0.05, 1e-3, 1e-4
-_PANDAS, _PANDAS_AND_SQUARE = 1 / 300, 1 / 40  # for 0, 1, 2, ..., which is pandas' default header
+# For 1, 2, 3, ..., or pandas' 0, 1, 2, ...; and for each of those, where labels are likely.
+_COUNTING, _EACH_COUNTED = 1 / 300, 0.3
 
 _AXIS = re.compile(
     r"\w\s*\\\s*\w|\w\s+/\s+\w|^(unnamed: 0|id|index|name|label|row|col|column|player|action"
@@ -163,6 +164,7 @@ def _check_beside_words(
         (_AXIS.search(corner) and line.distinct)
         or (is_axis and line.orderly and len(line.cells) > 1)
         or line.stands_out(_UNEXPECTED if in_series else _EXPECTED)
+        or (line.counts and not in_series and _may_be_labels(line, likely=True))
     )
     if doubtful:
         raise _question(f"{kind}, after {reprlib.repr(corner)},", line, "both", otherwise)
@@ -179,13 +181,11 @@ def _check_all_numbers(edges: _Edges, extra_rows: int) -> None:
     top = [edges.corner, *edges.head]
     first_row = Line(top, body)
     first_column = Line([edges.corner, *edges.side], _transposed([edges.head, *edges.inner]))
-    is_default = top == list(map(str, range(len(top))))
-    usual, if_square = (_PANDAS, _PANDAS_AND_SQUARE) if is_default else (_UNEXPECTED, _POSSIBLE)
     across, down = edges.across(), edges.down()
     doubts: dict[Labels, tuple[str, Line]] = {}
-    if first_row.stands_out(if_square if extra_rows == 1 else usual):
+    if _may_be_labels(first_row, likely=extra_rows == 1):
         doubts["columns"] = "row", first_row
-    if first_column.stands_out(_POSSIBLE if extra_rows == -1 else _UNEXPECTED):
+    if _may_be_labels(first_column, likely=extra_rows == -1):
         doubts["rows"] = "column", first_column
     # In an array, the corner of two numbered axes has to hold something, which is usually 0.
     limit = _POSSIBLE if cells.rough_value(edges.corner) == 0 else _UNEXPECTED**1.5
@@ -193,6 +193,12 @@ def _check_all_numbers(edges: _Edges, extra_rows: int) -> None:
         doubts["both"] = "row, after the corner,", across
     if doubts:
         raise _question(*next(iter(doubts.values())), *doubts, "none")
+
+
+def _may_be_labels(line: Line, likely: bool) -> bool:
+    if not line.counts:
+        return line.stands_out(_POSSIBLE if likely else _UNEXPECTED)
+    return line.stands_out(max(_COUNTING, likely * _EACH_COUNTED ** len(line.cells)))
 
 
 def _question(part: str, line: Line, *choices: Labels) -> ValueError:

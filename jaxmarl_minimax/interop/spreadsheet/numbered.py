@@ -76,9 +76,11 @@ class Line:
         count = len(self.cells) - 1
         steps = abs(self._first_steps[:count]) if count > 1 else self._first_steps
         _, repeats = np.unique(steps, return_counts=True, equal_nan=False)
+        # Two numbers have one step, which in i * j grows evenly from line to line.
+        grows = count == 1 and np.array_equal(steps, self._step * np.array([2, 3]))
         reach = np.ptp(np.concatenate([self._values, self._payoffs]))
         regular = repeats.max(initial=0) > max(len(steps) / 2, 1)
-        return bool(regular and reach <= 3 * np.ptp(self._payoffs))
+        return bool((regular or grows) and reach <= 3 * np.ptp(self._payoffs))
 
 
 def _values(cells: list[str]) -> Float[np.ndarray, "N"]:
