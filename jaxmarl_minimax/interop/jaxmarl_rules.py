@@ -1,5 +1,6 @@
 """What JaxMARL's environments each say in their own way: time limits, masks, deaths and wins."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -28,7 +29,8 @@ def play(env: Env, key: Key[Array, ""], state: PyTree, actions: Mapping[Name, Ar
     """It calls `step_env`, since `step` would reset by itself and drop the last observation."""
     in_order = _is_from(env, "storm")  # which numbers its agents, and unpacks their actions
     joint = tuple(actions[name] for name in env.agents) if in_order else actions
-    observations, state, rewards, done, _ = env.step_env(key, state, joint)
+    with contextlib.redirect_stdout(None):  # jaxnav prints as it is traced, which spoils `--json`
+        observations, state, rewards, done, _ = env.step_env(key, state, joint)
     own = [jnp.asarray(done.get(name, False), bool).reshape(()) for name in env.agents]
     return Outcome(observations, state, rewards, jnp.stack(own), jnp.asarray(done["__all__"], bool))
 

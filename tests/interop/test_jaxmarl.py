@@ -295,6 +295,12 @@ def test_teams_come_back_from_jaxmarl_as_they_went():
     assert np.isnan(there.step(KEY, state, dict.fromkeys(there.agents, 2))[2]["prey_0"])
 
 
+def test_discrete_jaxnav_prints_nothing(capsys):
+    env = jm.make("jaxmarl:jaxnav", num_agents=2, act_type="Discrete")
+    jax.eval_shape(lambda: env.step(KEY, env.reset(KEY), jnp.zeros(2, jnp.int32)))
+    assert capsys.readouterr().out == ""
+
+
 def test_shared_dqn_beats_random_play_on_simple_spread_and_keeps_json_clean():
     line = "train jaxmarl:MPE_simple_spread_v3 --seeds 1 --steps 4000 --set episodes=128 --json"
     output = subprocess.check_output([sys.executable, "-m", "jaxmarl_minimax", *line.split()])
