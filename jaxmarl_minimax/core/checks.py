@@ -9,10 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, PyTree, Shaped
+from jaxtyping import ArrayLike, Key, PyTree, Shaped
+
+from jaxmarl_minimax.core.pytree import is_key
 
 Numbers = Shaped[Array | np.ndarray, "..."]  # on the host, or traced
 Table = ArrayLike | Sequence[Any]  # an array, or nested lists
+Seed = int | np.integer | Key[Array, ""]
 
 LARGEST_COUNT = 2**31 - 1
 SUM_TOLERANCE = 1e-5  # how far from 1 probabilities may sum
@@ -48,6 +51,14 @@ def check_count(name: str, value: object, least: int = 1, most: int = LARGEST_CO
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     if not (whole and least <= cast(int, value) <= most):
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+
+
+def seed_key(seed: Seed) -> Key[Array, ""]:
+    """A whole number's key. A key, which may be traced, stands for itself."""
+    if is_key(seed) and np.shape(seed) == ():
+        return cast(Array, seed)
+    check_count("seed", seed, 0)
+    return jax.random.key(seed)
 
 
 def check_flag(name: str, value: object) -> None:

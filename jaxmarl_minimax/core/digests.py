@@ -18,6 +18,8 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 from jaxtyping import ArrayLike, PyTree
 
+from jaxmarl_minimax.core.pytree import is_key
+
 PACKAGE = "jaxmarl_minimax"
 # Primitives that this package lowers itself, and the folder of the code that does so.
 _LOWERED_IN = {"kernel": "kernels", "prefetch": "kernels"}
@@ -48,7 +50,7 @@ class Identity(NamedTuple):
 
 def digest(array: ArrayLike) -> str:
     """Of an array's type, shape and contents. Result folders name their arrays by it."""
-    array = np.asarray(jax.random.key_data(array) if _is_key(array) else array)
+    array = np.asarray(jax.random.key_data(array) if is_key(array) else array)
     hashed = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
     hashed.update(array.ravel().view(np.uint8))
     return hashed.hexdigest()[:16]
@@ -214,7 +216,3 @@ def _source_digest(folder: str) -> str:
 def _type_of(variable: object) -> str:
     kind = variable.aval  # type: ignore[attr-defined]
     return f"{getattr(kind, 'dtype', type(kind).__name__)}{getattr(kind, 'shape', '')}"
-
-
-def _is_key(array: object) -> bool:
-    return isinstance(array, jax.Array) and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)

@@ -27,12 +27,12 @@ def static(*, metadata: Mapping[str, object] | None = None, **options: Any) -> A
     return dataclasses.field(metadata={**(metadata or {}), "static": True}, **options)
 
 
-def derived(*, init: Literal[False] = False) -> Any:
+def derived(*, init: Literal[False] = False, **options: Any) -> Any:
     """Mark a static field that follows from the others, and so is not stored as a setting.
 
     `init` is there for type checkers, which read its default.
     """
-    return static(metadata={_DERIVED: True}, init=init)
+    return static(metadata={_DERIVED: True}, init=init, **options)
 
 
 def aside(*, metadata: Mapping[str, object] | None = None, **options: Any) -> Any:
@@ -103,6 +103,11 @@ def unchecked(record: T, **changes: object) -> T:
     changed = copy.copy(record)
     assign(changed, **changes)
     return changed
+
+
+def is_key(value: object) -> bool:
+    """Whether it is an array of JAX's random keys."""
+    return isinstance(value, Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
 def is_record(value: object) -> bool:

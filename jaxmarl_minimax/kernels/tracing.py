@@ -7,6 +7,8 @@ import jax
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
+from jaxmarl_minimax.core.pytree import is_key
+
 Tree = TypeVar("Tree")
 
 
@@ -33,15 +35,11 @@ def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
 def as_plain_arrays(tree: Tree) -> tuple[list[Array], Callable[[Sequence[Array]], Tree]]:
     """Its leaves, with each random key as its data, and the function that undoes this."""
     leaves, structure = jax.tree.flatten(tree)
-    generators = [jax.random.key_impl(x) if _is_key(x) else None for x in leaves]
+    generators = [jax.random.key_impl(x) if is_key(x) else None for x in leaves]
 
     def rebuild(arrays: Sequence[Array]) -> Tree:
         pairs = zip(arrays, generators, strict=True)
         typed = [jax.random.wrap_key_data(x, impl=impl) if impl else x for x, impl in pairs]
         return jax.tree.unflatten(structure, typed)
 
-    return [jax.random.key_data(x) if _is_key(x) else x for x in leaves], rebuild
-
-
-def _is_key(x: Array) -> bool:
-    return jax.dtypes.issubdtype(jax.typeof(x).dtype, jax.dtypes.prng_key)
+    return [jax.random.key_data(x) if is_key(x) else x for x in leaves], rebuild

@@ -6,12 +6,13 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import PyTreeDef
 from jaxtyping import Float, Int, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent, Decision, Hooks, Team
 from jaxmarl_minimax.core.environment import View
-from jaxmarl_minimax.core.pytree import by_path, frozen, static
+from jaxmarl_minimax.core.pytree import by_path, derived, frozen, static, unchecked
 from jaxmarl_minimax.envs.teams import Teams
 
 
@@ -28,6 +29,7 @@ class Policy:
     Attributes:
         greedy: Whether episodes play its likeliest action, as a lone team's do, or sample one.
         shapes: By path, the shapes in one agent's observation.
+        layout: The structure and types of one agent's `View`, if `of` made the policy.
     """
 
     agent: Agent
@@ -35,14 +37,18 @@ class Policy:
     params: PyTree
     greedy: bool = static()
     shapes: tuple[tuple[str, tuple[int, ...]], ...] = static()
+    layout: tuple[PyTreeDef, tuple[jax.ShapeDtypeStruct, ...]] | None = derived(default=None)
 
     @classmethod
     def of(cls, agent: Agent, env: Teams, name: str, params: PyTree) -> Self:
         # A new function, or JAX would give the shapes that it found before the code was edited.
         views = jax.eval_shape(lambda x: x.observe(x.reset(jax.random.key(0))), env)
-        observation = views[name].observation
-        shapes = tuple((path, x.shape[1:]) for path, x in by_path(observation).items())
-        return cls(agent, env.teams[name], params, len(env.names) == 1, shapes)
+        view = views[name]._replace(global_features=None)
+        shapes = tuple((path, x.shape[1:]) for path, x in by_path(view.observation).items())
+        leaves, structure = jax.tree.flatten(view)
+        layout = structure, tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves)
+        policy = cls(agent, env.teams[name], params, len(env.names) == 1, shapes)
+        return unchecked(policy, layout=layout)
 
     def __call__(self, inputs: PyTree, legal: PyTree = None) -> Array:
         """`legal`, `[..., actions]`, goes with observations in an environment that has masks."""
@@ -78,8 +84,13 @@ class Policy:
 
     def q_values(self, inputs: PyTree) -> Float[Array, "..."]:
         """A Q-learner's values, for a state or for observations."""
+        if (q_values := getattr(self.agent, "q_values", None)) is None:
+            raise ValueError(
+                f"a {type(self.agent).__name__} has no Q-values; call the policy itself, or its"
+                " values(view)"
+            )
         view, batch = self._flat_view(*self._as_arrays(inputs, None))
-        q = self.agent.q_values(self.params, self.team, view)  # type: ignore[attr-defined]
+        q = q_values(self.params, self.team, view)
         return q.reshape(*batch, *q.shape[1:])
 
     def _as_arrays(self, inputs: PyTree, legal: PyTree) -> tuple[PyTree, Array | None]:

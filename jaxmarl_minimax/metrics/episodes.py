@@ -59,7 +59,7 @@ def evaluate(
     env: Environment,
     policy: PoliciesLike,
     episodes: int | None = None,
-    seed: int = 0,
+    seed: checks.Seed = 0,
     *,
     player: str | None = None,
 ) -> Scores:
@@ -70,7 +70,7 @@ def evaluate(
         policy: A trained policy, a function, `"random"`, or one of the environment's baselines,
             such as the pursuit's `"scripted"`. For several teams, a dictionary of those.
         episodes: How many. By default 512, or fewer for over 16 agents.
-        seed: Which.
+        seed: Which: a whole number, or a JAX key.
         player: Whose `return` it is. By default the first team's.
 
     Returns:
@@ -162,11 +162,10 @@ def own_score_names(env: Teams) -> list[str]:
     return [] if measures is None else list(jax.eval_shape(scores, env, jax.random.key(0)))
 
 
-def evaluation_key(episodes: int, seed: int) -> Key[Array, ""]:
+def evaluation_key(episodes: int, seed: checks.Seed) -> Key[Array, ""]:
     """The key of a user's episodes, once their number and seed are checked."""
     checks.check_count("episodes", episodes, 1, MOST_EPISODES)
-    checks.check_count("seed", seed, 0)
-    return random.fold_in(jax.random.key(seed), jnp.uint32(_EVALUATION_STREAM))
+    return random.fold_in(checks.seed_key(seed), jnp.uint32(_EVALUATION_STREAM))
 
 
 def default_episodes(env: Teams) -> int:

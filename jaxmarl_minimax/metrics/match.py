@@ -13,9 +13,8 @@ from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
-from jaxmarl_minimax.learners.tabular.fixed import tabulated
 from jaxmarl_minimax.metrics.episodes import Outcome, evaluation_key, play
-from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, checked_policies
+from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, as_table, checked_policies
 from jaxmarl_minimax.solvers import match as exact
 from jaxmarl_minimax.solvers.match import Score
 
@@ -29,7 +28,7 @@ def match(
     col: PolicyLike,
     *,
     episodes: int | None = None,
-    seed: int = 0,
+    seed: checks.Seed = 0,
     horizon: int | None = None,
 ) -> Score:
     """Play `row` against `col`, calling a draw after each step with probability 1 - discount.
@@ -44,7 +43,7 @@ def match(
         col: The second team's.
         episodes: How many to sample: 4,096 by default. A `MarkovGame` samples only `win` and
             `loss`, from 100,000, and only if its running totals are too many to list.
-        seed: Which episodes.
+        seed: Which episodes: a whole number, or a JAX key.
         horizon: The most steps in a sampled episode. By default a `TeamEnv`'s own. A `ZeroSumEnv`
             is played until the discount leaves a weight of 1e-4, or for 10,000 steps.
 
@@ -56,7 +55,7 @@ def match(
     if isinstance(game, MarkovGame):
         if horizon is not None:
             raise ValueError("a MarkovGame is solved, so give it a horizon by with_horizon")
-        rows, cols = tabulated(row, game.row_legal), tabulated(col, game.col_legal)
+        rows, cols = as_table(game, "row", row), as_table(game, "col", col)
         episodes = _TABULAR_EPISODES if episodes is None else episodes
         return exact.match(game, rows, cols, episodes=episodes, seed=seed)
     env, episodes = as_teams(game), _SAMPLED_EPISODES if episodes is None else episodes

@@ -15,12 +15,14 @@ from jaxtyping import ArrayLike, Bool, Int, Key, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Decision, Team
 from jaxmarl_minimax.core.environment import Step, View
-from jaxmarl_minimax.core.pytree import as_pytree, select, unchecked
+from jaxmarl_minimax.core.pytree import as_pytree, by_path, select, unchecked
+from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.sampling import draw
-from jaxmarl_minimax.envs.teams import Actions, Teams
+from jaxmarl_minimax.envs.teams import Actions, Teams, as_teams
 from jaxmarl_minimax.envs.views import Tabulated
 from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.learners.policy import Policy, check_decision, likeliest
+from jaxmarl_minimax.learners.tabular.fixed import tabulated
 from jaxmarl_minimax.learners.tabular.player import uniform
 from jaxmarl_minimax.solvers.response import as_policy
 
@@ -120,7 +122,23 @@ def _fitted(policy: Policy, team: Team) -> Policy:
             f"this policy is {own.name}'s, with {own.actions} actions, and cannot play"
             f" {team.name}, with {team.actions}"
         )
-    return policy if own.game is None else unchecked(policy, team=team)
+    if own.game is None:
+        return policy
+    assert team.game is not None
+    seen = jax.eval_shape(lambda x: x.observe(x.reset(jax.random.key(0))), team.game)
+    if (shapes := {path: x.shape for path, x in by_path(seen).items()}) != dict(policy.shapes):
+        raise ValueError(
+            f"this policy is for a game with features of shape {[x for _, x in policy.shapes]},"
+            f" and this game's are {list(shapes.values())}"
+        )
+    return unchecked(policy, team=team)
+
+
+def as_table(game: MarkovGame, side: str, policy: PolicyLike) -> ArrayLike | Sequence[object]:
+    """A side's policy in each state. A network may be from any game with the same features."""
+    if isinstance(policy, Policy):
+        policy = _fitted(policy, as_teams(game).teams[side])
+    return tabulated(policy, getattr(game, f"{side}_legal"))
 
 
 def decide(env: Teams, team: Team, policy: Frozen, view: View) -> Decision:

@@ -115,7 +115,7 @@ def rollout(
     env: Environment,
     policies: PoliciesLike,
     episodes: int = 1,
-    seed: int = 0,
+    seed: checks.Seed = 0,
     *,
     horizon: int | None = None,
 ) -> Episodes:
@@ -125,7 +125,7 @@ def rollout(
         env: Any environment.
         policies: As for `evaluate`. In a `MarkovGame`, a policy may be an array.
         episodes: How many.
-        seed: Which.
+        seed: Which: a whole number, or a JAX key.
         horizon: The most steps. By default the environment's, and 400 in a two-player game.
 
     Example:
@@ -146,7 +146,7 @@ def rollout(
 
 
 def trajectories(
-    env: Environment, policy: PoliciesLike, episodes: int = 1, seed: int = 0
+    env: Environment, policy: PoliciesLike, episodes: int = 1, seed: checks.Seed = 0
 ) -> dict[str, Array]:
     """The places in the episodes that `evaluate` scores, as the start and then every step.
 

@@ -57,7 +57,7 @@ def match(
     col: Table,
     *,
     episodes: int = 100_000,
-    seed: int = 0,
+    seed: checks.Seed = 0,
 ) -> Score:
     """Play `row` against `col`, calling a draw after each step with probability 1 - discount.
 
@@ -68,7 +68,7 @@ def match(
         row: The row player's policy, `[..., S, A]`; or `[A]`, the same in every state.
         col: The column player's.
         episodes: How many to sample for `win` and `loss`, if running totals are too many to list.
-        seed: Which episodes.
+        seed: Which episodes: a whole number, or a JAX key.
 
     Example:
         >>> import jaxmarl_minimax as jm
@@ -77,16 +77,17 @@ def match(
     """
     tolerance = bellman.checked_tolerance(game)
     checks.check_count("episodes", episodes, 1, 10**8)
-    checks.check_count("seed", seed, 0)
+    entropy = jax.random.key_data(checks.seed_key(seed))[::-1]  # to NumPy, [n, 0] is the seed n
     row, col = as_policy("row", row, game.row_legal), as_policy("col", col, game.col_legal)
     limit, possible, slow = fallback.Handover.of(game, bellman.MAX_ITERATIONS)
     figures, solved = _iterated(game, row, col, tolerance, limit, slow)
     figures = fallback.unless_solved(figures, solved, possible, _solved_directly, (game,), row, col)
     # So far the last reward has decided each game, which is right only if it is the only one.
-    figures["exact"], winner = jnp.ones_like(solved), functools.partial(_winner, episodes, seed)
+    figures["exact"], winner = jnp.ones_like(solved), functools.partial(_winner, episodes)
     unsolved, running = jnp.zeros_like(solved), _scores_along_the_way(game)
     items = row, col, figures["length"][..., None, None]
-    return Score(**fallback.unless_solved(figures, unsolved, running, winner, (game,), *items))
+    shared = game, entropy
+    return Score(**fallback.unless_solved(figures, unsolved, running, winner, shared, *items))
 
 
 def expected_payoff(
@@ -164,7 +165,12 @@ def _solved_directly(
 
 
 def _winner(
-    episodes: int, seed: int, game: Game, row: np.ndarray, col: np.ndarray, length: np.ndarray
+    episodes: int,
+    game: Game,
+    seed: np.ndarray,
+    row: np.ndarray,
+    col: np.ndarray,
+    length: np.ndarray,
 ) -> fallback.HostAnswer:
     from jaxmarl_minimax.solvers.direct.winner import chances
 

@@ -1,7 +1,5 @@
 """Scoring a policy where no exact best response can be had, by training an opponent against it."""
 
-import jax
-
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent
 from jaxmarl_minimax.core.retracing import call_current
@@ -27,7 +25,7 @@ def challenge(
     learner: Agent | Learner | None = None,
     episodes: int = DEFAULT_EPISODES,
     horizon: int | None = None,
-    seed: int = 0,
+    seed: checks.Seed = 0,
 ) -> Scores:
     """Train the other teams against `policy`, and play fresh games against them.
 
@@ -64,7 +62,7 @@ def challenge(
         episodes=None if isinstance(env, MarkovGame) else episodes,
         player=others[0],
     )
-    kept = train(jax.random.key(seed), experiment, steps, points=1).policies
+    kept = train(checks.seed_key(seed), experiment, steps, points=1).policies
     policies = {name: experiment.policy(kept, name) for name in teams.names}
     frozen = checked_policies(teams, policies)
     played = call_current(outcomes, teams, frozen, key, episodes=episodes, horizon=horizon)

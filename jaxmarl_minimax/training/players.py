@@ -12,10 +12,10 @@ from jaxmarl_minimax.core.pytree import as_pytree, by_path
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, as_teams
 from jaxmarl_minimax.learners.catalogue import default_learner
-from jaxmarl_minimax.learners.tabular.fixed import FixedPlayer, tabulated
+from jaxmarl_minimax.learners.tabular.fixed import FixedPlayer
 from jaxmarl_minimax.learners.tabular.planning import Planner
 from jaxmarl_minimax.learners.tabular.player import Learner, Player
-from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, checked_policy
+from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, as_table, checked_policy
 from jaxmarl_minimax.solvers.response import as_policy
 
 OneOpponent = Agent | Player | PolicyLike | None
@@ -63,7 +63,7 @@ def _checked_opponent(opponent: PyTree, env: Environment, teams: list[str]) -> C
         if _is_tabular(opponent, env):
             return _checked("opponent", opponent, Player)
         legal = getattr(env, f"{teams[0]}_legal")
-        policy = as_policy("opponent", given := tabulated(opponent, legal), legal)
+        policy = as_policy("opponent", given := as_table(env, teams[0], opponent), legal)
         checks.check_shape("opponent", policy, legal.shape, "[S, B]")
         return FixedPlayer(policy[0] if jnp.asarray(given).ndim == 1 else policy)
     if not callable(opponent):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import ArrayLike, Float, Int, Key, PyTree, PyTreeDef
+from jaxtyping import Float, Int, Key, PyTree, PyTreeDef
 
 from jaxmarl_minimax.core.agent import Agent, Hooks
-from jaxmarl_minimax.core.pytree import Number
+from jaxmarl_minimax.core.pytree import Number, is_key
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import SIDES, Environment, Teams, as_teams
@@ -148,7 +148,7 @@ class TeamJob:
             return loop, run.training
         fresh, structure = jax.tree.flatten(loop.init(jax.random.key(0)))  # dead code, once traced
         leaves = [
-            jax.random.wrap_key_data(x, impl=jax.random.key_impl(like)) if _is_key(like) else x
+            jax.random.wrap_key_data(x, impl=jax.random.key_impl(like)) if is_key(like) else x
             for x, like in zip(run.training, fresh, strict=True)
         ]
         return loop, jax.tree.unflatten(structure, leaves)
@@ -174,13 +174,9 @@ def _packed(run: rollout_loop.Run) -> rollout_loop.Run | list[Array]:
     any travels as its bare arrays, and each program builds the rest again.
     """
     leaves, structure = jax.tree.flatten(run)
-    if not any(map(_is_key, leaves)) and not _holds_functions(structure):
+    if not any(map(is_key, leaves)) and not _holds_functions(structure):
         return run
-    return [jax.random.key_data(x) if _is_key(x) else jnp.asarray(x) for x in leaves]
-
-
-def _is_key(leaf: ArrayLike) -> bool:
-    return jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
+    return [jax.random.key_data(x) if is_key(x) else jnp.asarray(x) for x in leaves]
 
 
 def _holds_functions(structure: PyTreeDef) -> bool:

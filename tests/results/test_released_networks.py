@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.envs.soccer import State
+from jaxmarl_minimax.envs.soccer import State, positions
 
 
 def test_a_pursuit_loads_whole():
@@ -28,3 +29,14 @@ def test_large_soccer_loads_whole():
     assert (result.experiment().env.rows, result.experiment().learner.hidden) == (3, (4,))
     with pytest.raises(ValueError, match="kept no network for col"):
         result.policy(0, player="col")
+
+
+def test_a_large_soccer_policy_plays_on_the_tables_of_its_pitch():
+    policy = jm.load(Path(__file__).with_name("format-1-large-soccer")).policy(0)
+    rules = policy.team.game
+    table = jax.vmap(policy)(State(*jnp.int32(positions(rules.rows * rules.cols))))
+    game = jm.make("soccer", rows=rules.rows, cols=rules.cols)
+    found, expected = (jm.match(game, x, "random").value.item() for x in (policy, table))
+    assert found == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(ValueError, match=r"features of shape \[\(39,\)\]"):
+        jm.match(jm.MarkovGame.from_matrix(np.eye(5)), policy, "random")

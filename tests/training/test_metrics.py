@@ -5,6 +5,7 @@ import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
+from jaxmarl_minimax.envs.teams import as_teams
 from tests.training.toys import Reinforce, Tag
 
 KEY = jax.random.key(0)
@@ -47,6 +48,21 @@ def test_a_metric_may_play_episodes_of_its_own():
     experiment = jm.Experiment(Tag(), Reinforce(), metrics={"prey_reward": prey_reward}, episodes=1)
     curve = jm.train(KEY, experiment, 300, points=2).metrics["prey_reward"]
     np.testing.assert_allclose(curve, [1, 2], atol=0.2)
+
+
+def test_a_key_seeds_episodes_as_its_number_does():
+    def scores(seed):
+        tables = jm.match(GAME, "random", "random", episodes=50, seed=seed)
+        return tables.win, jm.evaluate(Tag(), "random", 16, seed)["return"]
+
+    by_key = jax.jit(jax.vmap(scores))(jax.vmap(jax.random.key)(jnp.array([3, 4])))
+    np.testing.assert_allclose(np.transpose(by_key)[0], scores(3), 1e-6)
+    assert all(x[0] != x[1] for x in by_key)
+
+
+def test_an_agent_without_q_values_says_so():
+    with pytest.raises(ValueError, match="a Reinforce has no Q-values"):
+        jm.Policy.of(Reinforce(), as_teams(Tag()), "prey", jnp.eye(2)).q_values([1.0, 0.0])
 
 
 @jm.frozen

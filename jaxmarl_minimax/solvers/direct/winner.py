@@ -35,7 +35,7 @@ class _Moves(NamedTuple):
 
 
 def chances(
-    game: Game, joint: Float[np.ndarray, "S A B"], length: float, episodes: int, seed: int
+    game: Game, joint: Float[np.ndarray, "S A B"], length: float, episodes: int, seed: np.ndarray
 ) -> Chances:
     """Exact if the running total takes few enough values, and otherwise from sampled episodes.
 
@@ -118,7 +118,9 @@ def _enumerated(
     return None
 
 
-def _sampled(moves: _Moves, initial: Float[np.ndarray, "S"], episodes: int, seed: int) -> Chances:
+def _sampled(
+    moves: _Moves, initial: Float[np.ndarray, "S"], episodes: int, seed: np.ndarray
+) -> Chances:
     """NaN if the episodes are too long to play out."""
     rng, end = np.random.default_rng(seed), len(initial)
     sums = np.append(0, moves.prob.cumsum())
