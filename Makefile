@@ -15,7 +15,7 @@ test: .venv/installed-dev
 test-floors: .venv/installed-dev
 	$(BIN)/uv venv -q --clear --python $(OLDEST_PYTHON) .venv/floors
 	$(BIN)/uv pip install -q --python .venv/floors --resolution lowest-direct -e . -r pyproject.toml --extra dev
-	.venv/floors/bin/pytest -q -n 2 tests/kernels tests/solvers tests/learners tests/test_cli.py
+	.venv/floors/bin/pytest -q -n 2 tests/kernels tests/solvers tests/learners tests/test_cli.py tests/interop/test_export.py tests/interop/test_to_onnx.py
 
 test-jaxmarl: .venv/installed
 	$(BIN)/python -m venv .venv/jaxmarl

@@ -43,6 +43,7 @@ _HOMES = {
     "connect": "sweeps.hosts",
     "evaluate": "metrics.episodes",
     "exploitability": "solvers.equilibrium",
+    "export": "interop.export",
     "from_jaxmarl": "interop.from_jaxmarl",
     "frozen": "core.pytree",
     "load": "results.folder",
@@ -88,6 +89,7 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.envs.pursuit.task import Pursuit as Pursuit
     from jaxmarl_minimax.interop.adapters import to_jaxmarl as to_jaxmarl
     from jaxmarl_minimax.interop.adapters import to_pettingzoo as to_pettingzoo
+    from jaxmarl_minimax.interop.export import export as export
     from jaxmarl_minimax.interop.from_jaxmarl import from_jaxmarl as from_jaxmarl
     from jaxmarl_minimax.interop.npz import save_game as save_game
     from jaxmarl_minimax.learners.deep.dqn import DQN as DQN

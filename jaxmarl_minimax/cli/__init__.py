@@ -10,6 +10,7 @@ from jaxmarl_minimax.cli.cache import use_compilation_cache
 from jaxmarl_minimax.cli.catalogue import catalogue
 from jaxmarl_minimax.cli.demo import demo
 from jaxmarl_minimax.cli.evaluate import evaluate
+from jaxmarl_minimax.cli.export import export
 from jaxmarl_minimax.cli.littman import littman
 from jaxmarl_minimax.cli.output import plain
 from jaxmarl_minimax.cli.plot import plot
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, solve, train, evaluate, plot, watch, littman):
+for command in (demo, solve, train, evaluate, plot, watch, export, littman):
     app.command()(command)
 app.command("list")(catalogue)
 

@@ -20,6 +20,7 @@ Game = Annotated[
 ]
 Folder = Annotated[Path, typer.Argument(help="What `train --out` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+Run = Annotated[int | None, typer.Option(help="Which of a folder's seeds.  [default: the first]")]
 Horizon = Annotated[int | None, typer.Option(help="End the game after this many moves.")]
 Settings = Annotated[
     list[str] | None,

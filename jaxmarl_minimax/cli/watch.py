@@ -35,9 +35,7 @@ def watch(
         ),
     ] = None,
     seed: Annotated[int, typer.Option(help="Which episode.")] = 0,
-    run: Annotated[
-        int | None, typer.Option(help="Which of a folder's seeds.  [default: the first]")
-    ] = None,
+    run: options.Run = None,
     steps: Annotated[
         int | None, typer.Option(help="The most moves.  [default: the horizon; 100 in a game]")
     ] = None,

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -20,6 +20,7 @@ from jaxmarl_minimax.kernels.compiler.scalar_functions import ELEMENTWISE, scala
 from jaxmarl_minimax.kernels.compiler.threefry import KEY_DTYPE, wrap
 from jaxmarl_minimax.kernels.tracing import trace
 
+T = TypeVar("T")
 Params = Mapping[str, Any]  # each primitive has its own
 
 _LONGEST_FLOAT32_SUM = 256  # terms are added in turn, so rounding builds up
@@ -32,7 +33,7 @@ _CALLS = {
     "jit": "jaxpr",
     "remat2": "jaxpr",
 }
-_IDENTITIES = {
+IDENTITIES = {
     "copy", "device_put", "name", "optimization_barrier", "pvary", "random_clone", "reshard",
     "sharding_constraint", "stop_gradient",
 }  # fmt: skip
@@ -99,9 +100,9 @@ def _inline(
 
 def _translate(equation: JaxprEqn, inputs: list[Var], ops: list[Op], platform: str) -> list[Var]:
     name, params = _name_of(equation), equation.params
-    if name in _IDENTITIES:
+    if name in IDENTITIES:
         return inputs
-    if call := _callee(equation, inputs, platform):
+    if call := callee(equation, inputs, platform):
         return _inline(*call, ops, platform)
 
     outputs = [_variable(_type_of(x)) for x in equation.outvars]
@@ -117,7 +118,7 @@ def _translate(equation: JaxprEqn, inputs: list[Var], ops: list[Op], platform: s
             sides = inputs, outputs
         args, results = ([jax.ShapeDtypeStruct(x.shape, x.dtype) for x in side] for side in sides)
         expand = functools.partial(EXPANSIONS[name], results, **params)
-        return _inline(_traced(expand, args), inputs, ops, platform)
+        return _inline(trace_expansion(expand, args), inputs, ops, platform)
     elif equation.effects:
         raise UnsupportedError(name)
     elif name in ELEMENTWISE or name in scalar_functions(platform):
@@ -143,7 +144,9 @@ def _name_of(equation: JaxprEqn) -> str:
     return name
 
 
-def _callee(equation: JaxprEqn, inputs: list[Var], platform: str) -> Call | None:
+def callee(
+    equation: JaxprEqn, inputs: list[T], platform: str
+) -> tuple[ClosedJaxpr, list[T]] | None:
     """The program that does all of an operation's work, if there is one, and its arguments."""
     name, params = equation.primitive.name, equation.params
     if name in _CALLS:
@@ -174,7 +177,9 @@ def _scalar_block(
     name: str, dtypes: tuple[np.dtype, ...], params: tuple[tuple[str, Hashable], ...], platform: str
 ) -> Block:
     function = functools.partial(scalar_functions(platform)[name], **dict(params))
-    return flatten(_traced(function, [jax.ShapeDtypeStruct((), x) for x in dtypes]), platform)
+    return flatten(
+        trace_expansion(function, [jax.ShapeDtypeStruct((), x) for x in dtypes]), platform
+    )
 
 
 def _while(inputs: list[Var], outputs: list[Var], params: Params, platform: str) -> list[Op]:
@@ -224,7 +229,9 @@ def _live(ops: list[Op], outputs: list[Var]) -> list[Op]:
     return kept[::-1]
 
 
-def _traced(function: Callable[..., object], like: Iterable[jax.ShapeDtypeStruct]) -> ClosedJaxpr:
+def trace_expansion(
+    function: Callable[..., object], like: Iterable[jax.ShapeDtypeStruct]
+) -> ClosedJaxpr:
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         return trace(function, like)
 

@@ -26,7 +26,7 @@ _LOG_2_TAIL = 3.1946184945309415e-05
 
 def scalar_functions(platform: str) -> dict[str, Callable[..., Array | tuple[Array, ...]]]:
     """A CPU's `exp` and `log` are polynomials, since a call into libm takes one lane at a time."""
-    return _COMPOSITES | ({"exp": _exp, "log": _log} if platform == "cpu" else {})
+    return COMPOSITES | ({"exp": _exp, "log": _log} if platform == "cpu" else {})
 
 
 def _exp(x: Array, **_: object) -> Array:
@@ -138,7 +138,7 @@ def _threefry(k0: Array, k1: Array, x0: Array, x1: Array) -> tuple[Array, Array]
     return x0, x1
 
 
-_COMPOSITES: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
+COMPOSITES: dict[str, Callable[..., Array | tuple[Array, ...]]] = {
     "add_any": lax.add,
     "ceil": lambda x: -lax.floor(-x),
     "clamp": lambda low, x, high: lax.min(lax.max(x, low), high),
