@@ -73,10 +73,10 @@ class Survey(NamedTuple):
         initial: The chance that a game starts in the block.
     """
 
-    faulty: Int[Array, "*blocks"]
-    returns: Bool[Array, "*blocks"]
-    nearest: Int[Array, "*blocks"]
-    initial: Float[Array, "*blocks"]
+    faulty: Int[Array | np.ndarray, "*blocks"]
+    returns: Bool[Array | np.ndarray, "*blocks"]
+    nearest: Int[Array | np.ndarray, "*blocks"]
+    initial: Float[Array | np.ndarray, "*blocks"]
 
 
 def sweep(

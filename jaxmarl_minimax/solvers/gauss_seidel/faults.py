@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Int, PyTree
+from jaxtyping import ArrayLike, Bool, Int, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step, check_members
@@ -54,7 +54,7 @@ def check_form(game: NumberedGame) -> None:
             _check_scalar("an outcome's reward", step.reward, np.number)
             _check_scalar("an outcome's terminated", step.terminated, np.bool)
             _check_scalar("number", game.number(step.state), np.integer)
-            if jax.tree.structure(step.state) != jax.tree.structure(state):
+            if len({jax.tree.structure(step.state), jax.tree.structure(state)}) > 1:
                 raise ValueError("outcomes and state_at must give states of the same structure")
 
     jax.eval_shape(check, game, jnp.int32(0))
@@ -118,11 +118,13 @@ def _check_states(stages: Functions, numbers: Int[np.ndarray, "n"]) -> None:
 
 @jax.jit
 def _sampled(game: NumberedGame, numbers: Int[Array, "n"]) -> PyTree:
-    def outcome(prob: Array, step: Step) -> _Sample:
+    def outcome(prob: ArrayLike, step: Step) -> _Sample:
         number = jnp.asarray(game.number(step.state))
         same = jax.tree.map(jnp.array_equal, game.state_at(jnp.int32(number)), step.state)
         restored = jnp.stack(jax.tree.leaves(same)).all()
-        return _Sample(*map(jnp.asarray, (prob, step.reward, step.terminated)), number, restored)
+        return _Sample._make(
+            map(jnp.asarray, (prob, step.reward, step.terminated, number, restored))
+        )
 
     def one(number: Index) -> PyTree:
         state = game.state_at(number)

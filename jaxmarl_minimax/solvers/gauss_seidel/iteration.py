@@ -153,8 +153,10 @@ def _response(
     values: Values, choices: Int[Array, "S"], status: _Status, like: Scalar, replies: int
 ) -> Response:
     found = status.report.start_value, values, jax.nn.one_hot(choices, replies)
-    rounded = (jnp.where(status.converged, x + 0.0, jnp.nan).astype(like.dtype) for x in found)
-    return Response(*rounded, status.converged)
+    value, values, policy = (
+        jnp.where(status.converged, x + 0.0, jnp.nan).astype(like.dtype) for x in found
+    )
+    return Response(value, values, policy, status.converged)
 
 
 @jax.jit

@@ -117,7 +117,7 @@ class OnThreads:
         self._blocks, self._first_excess = range(len(self._spans)), 1.0
         progress.begin(len(self._blocks), "checking the rules")
         found = self._each(lambda i: block.survey(stages, self._spans[i]), self._blocks, True)
-        self.survey = Survey(*map(np.array, zip(*found, strict=True)))
+        self.survey = Survey._make(map(np.array, zip(*found, strict=True)))
         self.acyclic = not self.survey.returns.any()
         self._waves = self._backward_waves() if self.acyclic else [self._blocks[::-1]]
 

@@ -106,7 +106,7 @@ def _called_in_python(
     leaves, structure = jax.tree.flatten(jax.device_get(jax.vmap(game.state_at)(indices(count))))
     table = np.empty((count, *shape))
     for number, state in enumerate(zip(*leaves, strict=True)):
-        row = policy(structure.unflatten(state))
+        row = policy(jax.tree.unflatten(structure, state))
         checks.check_shape("what policy returns", row, shape, "[actions]")
         table[number] = row
     return table
