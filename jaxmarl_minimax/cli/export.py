@@ -26,7 +26,7 @@ def export(
     code: options.Code = None,
     json: options.Json = False,
 ) -> None:
-    """Write a trained network's policy as ONNX, checked against the original."""
+    """Write a trained policy as ONNX, checked against the original."""
     from jaxmarl_minimax.cli.stored import opened
 
     if out.suffix.lower() != ".onnx":

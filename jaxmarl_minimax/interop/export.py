@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, PyTree
+from jaxtyping import Bool, Float, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import View
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from onnx import ModelProto, ValueInfoProto
 
 Inputs = dict[str, PyTree]  # the parts of a `View`, and `actions_taken`
+Checked = tuple["ModelProto", Bool[np.ndarray, "batch"]]  # a model, and on which inputs it agrees
 
 _CHECKED, _MOST_NUMBERS, _STEPS = 4096, 2**24, 64
 _LEAST_AGREEMENT, _TOLERANCE = 0.999, 1e-3
@@ -47,20 +48,20 @@ class Exported(NamedTuple):
 
 
 def export(
-    policy: Policy,
+    policy: Policy | Float[Array | np.ndarray, "S A"],
     path: str | os.PathLike[str],
     *,
     env: Environment | None = None,
     from_state: bool = False,
 ) -> Exported:
-    """Write a network's policy as ONNX, once onnxruntime has been seen to agree with it.
+    """Write a trained policy as ONNX, once onnxruntime has been seen to agree with it.
 
     The file takes `observation`, `[batch, features]`. A lone team's gives `actions`, `[batch]`, and
     any other `probabilities`, `[batch, actions]`. A mask and a memory are further inputs, and the
     next memory is a further output. It needs the extra `onnx`.
 
     Args:
-        policy: From `result.policy`.
+        policy: From `result.policy`. A `MarkovGame`'s is a table, and its file takes `state`.
         path: The file, which is left as it was if the check fails.
         env: Where to play the episodes that the check uses. Without one it uses random numbers,
             except in a two-player game, which the policy knows.
@@ -74,13 +75,10 @@ def export(
     """
     for module in ("onnx", "onnxruntime"):
         require(module, "onnx")
-    _check_policy(policy, from_state)
-    inputs = _examples(policy, env)
-    model = _translated(policy, inputs, from_state)
-    if not from_state and any(x.name.partition("/")[0] == "state" for x in model.graph.input):
-        model = _translated(policy, inputs, from_state=True)
-    expected = jax.jit(lambda policy, inputs: _outputs(policy, inputs, False))(policy, inputs)
-    agrees = _agrees(model, by_path(inputs), expected)
+    checks.check_flag("from_state", from_state)
+    model, agrees = (
+        _of_network(policy, env, from_state) if isinstance(policy, Policy) else _of_table(policy)
+    )
     if agrees.mean() < _LEAST_AGREEMENT:
         raise ValueError(
             f"{path} was not written: it agrees with the policy on only {agrees.mean():.1%} of"
@@ -93,19 +91,36 @@ def export(
     return Exported(taken, given, len(agrees), float(agrees.mean()))
 
 
-def _check_policy(policy: object, from_state: bool) -> None:
-    if not isinstance(policy, Policy):
-        table = "; a tabular policy is an array already, which numpy.save keeps"
-        raise ValueError(
-            f"policy must be a network's, from result.policy, not a {type(policy).__name__}"
-            + table * hasattr(policy, "shape")
-        )
-    checks.check_flag("from_state", from_state)
+def _of_network(policy: Policy, env: Environment | None, from_state: bool) -> Checked:
     if from_state and policy.team.game is None:
         raise ValueError("from_state is for a two-player game, whose players see its state")
-    weights = (x for x in jax.tree.leaves(policy.params) if not is_key(x))
-    if not all(np.isfinite(x).all() for x in weights):
-        raise ValueError("this policy's weights are not all finite, so its run has failed")
+    _check_finite(policy.params)
+    inputs = _examples(policy, env)
+    model = _translated(policy, inputs, from_state)
+    if not from_state and any(x.name.partition("/")[0] == "state" for x in model.graph.input):
+        model = _translated(policy, inputs, from_state=True)
+    expected = jax.jit(lambda policy, inputs: _outputs(policy, inputs, False))(policy, inputs)
+    return model, _agrees(model, by_path(inputs), expected)
+
+
+def _of_table(policy: object) -> Checked:
+    from jaxmarl_minimax.interop.to_onnx.translation import to_onnx
+
+    if not isinstance(policy, Array | np.ndarray) or policy.ndim != 2:
+        given = f"an array of shape {policy.shape}" if hasattr(policy, "shape") else repr(policy)
+        raise ValueError(
+            f"policy must be one that was trained, from result.policy: a network's, or a table"
+            f" [states, actions]; not {given}"
+        )
+    _check_finite(table := jnp.asarray(policy, float))
+    states, types = jnp.arange(len(table), dtype=jnp.int32), jax.ShapeDtypeStruct((), np.int32)
+    model = to_onnx(lambda x: {"probabilities": table[x["state"]]}, {"state": types})
+    return model, _agrees(model, {"state": states}, {"probabilities": table})
+
+
+def _check_finite(numbers: PyTree) -> None:
+    if not all(is_key(x) or np.isfinite(x).all() for x in jax.tree.leaves(numbers)):
+        raise ValueError("this policy's numbers are not all finite, so its run has failed")
 
 
 def _outputs(policy: Policy, inputs: Inputs, from_state: bool) -> dict[str, Array]:

@@ -121,9 +121,18 @@ def test_a_refusal_leaves_the_file_that_was_there(agent, weight, message, tmp_pa
     assert [x.read_text() for x in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_the_command_names_what_is_wrong(run, monkeypatch):
-    point = " ".join(f"--set {k}={x[0]}" for k, x in jm.load(RELEASED / "format-1").grid.items())
-    assert "numpy.save" in run(f"export {RELEASED / 'format-1'} {point}")[2]
+def test_a_markov_games_policy_is_looked_up_by_state(run):
+    result = jm.load(RELEASED / "format-1")
+    point = {path: labels[0] for path, labels in result.grid.items()}
+    chosen = " ".join(f"--set {path}={label}" for path, label in point.items())
+    assert "state int32[batch]" in run(f"export {RELEASED / 'format-1'} {chosen} --player col")[1]
+    (prob,) = answers("policy.onnx", {"state": np.int32([1, 0])})
+    np.testing.assert_array_equal(prob, result.policy(0, point, player="col")[[1, 0]])
+
+
+def test_mistakes_are_named(run, monkeypatch):
+    with pytest.raises(ValueError, match="must be one that was trained"):
+        jm.export("scripted", "policy.onnx")
     assert "must end in .onnx" in run(f"export {RELEASED / 'format-1-pursuit'} --out run.json")[2]
     monkeypatch.setitem(sys.modules, "onnx", None)
     assert "pip install '.[onnx]'" in run(f"export {RELEASED / 'format-1-pursuit'}")[2]
