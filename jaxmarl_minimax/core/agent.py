@@ -26,6 +26,7 @@ class Team:
         q_network: The Q-network that the environment offers for this team, if any.
         discount: The environment's, if it has one.
         game: A two-player game, turned so that this team takes the rows and maximises.
+        observation_scale: What the environment says to divide an observation by, if anything.
     """
 
     name: str = static()
@@ -34,6 +35,16 @@ class Team:
     q_network: Network | None = static(default=None)
     discount: Number | None = None
     game: ZeroSumEnv | None = None
+    observation_scale: PyTree = None
+
+    def normalised(self, view: View) -> View:
+        """The view of a batch as a network should see it, whatever the environment's units."""
+        if self.observation_scale is None:
+            return view
+        seen = jax.tree.map(
+            lambda x, scale: x / jnp.asarray(scale)[None], view.observation, self.observation_scale
+        )
+        return view._replace(observation=seen)
 
     def view_of(self, states: PyTree) -> View:
         """In a two-player game, this side's view of a batch of states."""

@@ -106,6 +106,10 @@ class Teams:
         """The environments whose mean `merit` validation maximises."""
         return [type(self)(env) for env in self._hook("for_validation", [self.env])]
 
+    def for_scoring(self) -> "Teams":
+        """The environment that scores are taken in, which may keep a record in its state."""
+        return type(self)(self._hook("for_scoring", self.env))
+
     def measure(self, state: PyTree) -> PyTree:
         """What `summarise` needs of each step."""
         return self._hook("measure", None, state) if hasattr(self.env, "summarise") else None
@@ -155,15 +159,20 @@ class Swarm(Teams):
     def names(self) -> tuple[str, ...]:
         return (_SWARM,)
 
-    @functools.cached_property
+    @property
     def teams(self) -> dict[str, Team]:
+        network, scale = (getattr(self.env, x, None) for x in ("q_network", "observation_scale"))
+        team = Team(_SWARM, self.agents, self.env.actions, network, observation_scale=scale)
+        return {_SWARM: team}
+
+    @functools.cached_property
+    def agents(self) -> int:
         observations = jax.tree.leaves(
             jax.eval_shape(lambda x: x.observe(x.reset(jax.random.key(0))), self.env)
         )
         if not observations or not observations[0].shape:
             raise ValueError("observe must return [agents, features], or a pytree of [agents, ...]")
-        network = getattr(self.env, "q_network", None)
-        return {_SWARM: Team(_SWARM, len(observations[0]), self.env.actions, network)}
+        return len(observations[0])
 
     @property
     def discount(self) -> None:

@@ -96,6 +96,7 @@ def score(
     env: Teams, policies: Mapping[str, Frozen], key: Key[Array, ""], episodes: int, player: str
 ) -> Scores:
     """An agent's mean return, which a two-player game discounts, and the environment's scores."""
+    env = env.for_scoring()
     outcome, _, measured = play(env, policies, key, episodes, lambda x: env.measure(x.state))
     returns = outcome.payoff if env.zero_sum else outcome.total
     each = env.names if len(env.names) > 1 and not env.zero_sum else ()
@@ -158,6 +159,7 @@ def own_score_names(env: Teams) -> list[str]:
         at_random = dict.fromkeys(env.names)
         return env.summarise(play(env, at_random, key, 1, lambda x: env.measure(x.state))[2])
 
+    env = env.for_scoring()
     measures = jax.eval_shape(lambda key: env.measure(env.reset(key)), jax.random.key(0))
     return [] if measures is None else list(jax.eval_shape(scores, env, jax.random.key(0)))
 

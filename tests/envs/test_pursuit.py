@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.envs.pursuit.neighbours import neighbours
 
 KEY = jax.random.key(0)
 WEIGHTS = "distance_weight", "spacing_weight", "evenness_weight", "collision_penalty"
@@ -44,14 +43,6 @@ def gradient(place, others, sensed):
     return (sensed / jnp.linalg.norm(place[None] - others, axis=1)).sum()
 
 
-def test_other_platforms_sum_the_same_field(monkeypatch):
-    points = jax.random.normal(KEY, (20, 2))
-    expected = neighbours(points, 1.5)
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
-    for found, wanted in zip(neighbours(points, 1.5), expected, strict=True):
-        np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("weight", "costs"),
     [
@@ -59,11 +50,20 @@ def test_other_platforms_sum_the_same_field(monkeypatch):
         ("spacing_weight", [(4 + 2.95 + 2.95) / 3] * 3),
         ("evenness_weight", [(0.7**2 + 2 * 0.35**2) / 3] * 3),
         ("collision_penalty", [0, 0, 1]),
+        ("near_miss_penalty", [0, 0, 1]),
     ],
 )
 def test_each_reward_term_by_hand(weight, costs):
     reward = stay([[3, 4], [3, 0], [0.05, 0]], **dict.fromkeys(WEIGHTS, 0.0) | {weight: 2.0}).reward
     np.testing.assert_allclose(reward, -2 * np.array(costs), rtol=1e-5)
+
+
+def test_near_misses_and_moves_are_paid_for():
+    free = dict.fromkeys(WEIGHTS, 0.0)
+    reward = stay([[0.11, 0], [1, 0], [1, 0.14], [2, 0]], **free, near_miss_penalty=10.0).reward
+    np.testing.assert_allclose(reward, [-6.4, -0.4, -0.4, 0], atol=1e-4)
+    env = jm.make("pursuit", agents=3, **free, travel_weight=2.0)
+    np.testing.assert_allclose(step(env, KEY, env.reset(KEY), np.arange(3)).reward, [0, -0.1, -0.1])
 
 
 def test_a_collision_ends_the_episode_for_all_or_for_those_in_it():

@@ -193,7 +193,7 @@ def test_what_cannot_be_native_runs_as_plain_jax(capsys):
     jax.effects_barrier()
     assert capsys.readouterr().out == "seen\n"
     np.testing.assert_allclose(
-        Unregistered().reset(key).field, jm.Pursuit().reset(key).field, atol=1e-4
+        Unregistered().reset(key).sensed, jm.Pursuit().reset(key).sensed, atol=1e-4
     )
 
 

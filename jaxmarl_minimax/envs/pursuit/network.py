@@ -1,4 +1,4 @@
-"""The pursuit's own Q-network."""
+"""The pursuit's own Q-networks, one for each sensor. They see lengths as in the default task."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jaxmarl_minimax.envs.pursuit.moves import MOVES
 _HARMONICS = 3
 # Where each length's logarithm turns linear: the default collision radius, and a typical field.
 _OFFSET_SCALE, _FIELD_SCALE = 0.1, 3.0
+_STEP = 0.05  # the default speed
 
 
 class Compass(nn.Module):
@@ -42,6 +43,45 @@ class Compass(nn.Module):
             turned += [even * cos - odd * sin, even * sin + odd * cos]
             cos, sin = cos * out_x - sin * out_y, cos * out_y + sin * out_x
         return product(jnp.asarray(_fourier_basis(), terms.dtype), jnp.stack(turned)).T
+
+
+class Lookahead(nn.Module):
+    """A pursuer's Q-values from its ranges. One small MLP values each of the nine moves in turn.
+
+    It sees the gap that the move leaves, the gaps on either side and behind, and where the move
+    lands from the target's next place. None of that changes as the plane is turned or flipped. Its
+    inputs level off with distance, so it acts sensibly from further away than it ever trained.
+    """
+
+    hidden: tuple[int, ...] = (32, 16)
+
+    @nn.compact
+    def __call__(self, observations: Float[Array, "batch 13"]) -> Float[Array, "batch 9"]:
+        seen = observations.T / _STEP
+        (x, y, drift_x, drift_y), gaps = jnp.split(seen[:4], 4), seen[4:]
+        move_x, move_y = jnp.array(MOVES, seen.dtype).T[:, :, None]
+        x, y = x - drift_x + move_x, y - drift_y + move_y
+        distance = jnp.sqrt(x * x + y * y)
+
+        def turned(eighths: int) -> Float[Array, "9 batch"]:
+            return jnp.concatenate([gaps[:1], jnp.roll(gaps[1:], eighths, 0)])
+
+        features = [
+            *(gaps / 2 - 1, jnp.clip(gaps, 0, 1.5) * 2 - 2, gaps[:1] / 2 - 1),
+            *(
+                jnp.maximum(turned(1), turned(-1)) / 2 - 1,
+                jnp.maximum(turned(2), turned(-2)) / 2 - 1,
+            ),
+            *(turned(4) / 2 - 1, gaps[1:].max(0, keepdims=True) / 2 - 1),
+            *(distance - distance[:1], 8 / (distance + 2) - 1, 40 / (distance[:1] + 20) - 1),
+            2.5 * (x * drift_x + y * drift_y) / (distance + 1),
+            2.5 * (move_x * drift_x + move_y * drift_y),
+            move_x * move_x + move_y * move_y - 1,
+        ]
+        rows = jnp.stack([jnp.broadcast_to(x, gaps.shape).ravel() for x in features])
+        values = MLP(self.hidden, 1)(rows.T).reshape(gaps.shape)
+        slope = self.param("slope", nn.initializers.ones, (), float)
+        return (values - slope * _STEP * distance[:1]).T
 
 
 def _polar(x: Float[Array, "batch"], y: Float[Array, "batch"]) -> tuple[Array, Array, Array]:

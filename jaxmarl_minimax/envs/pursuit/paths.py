@@ -1,5 +1,6 @@
 """Paths for the pursuit's target, as functions of the distance that it has travelled."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -23,3 +24,12 @@ def eight(travelled: Float[Array, ""]) -> Float[Array, "2"]:
 
 # Each path, and the length of its lap.
 PATHS = {"circle": (circle, 2 * np.pi), "eight": (eight, float(_EIGHT_LENGTHS[-1]))}
+
+_OUTLINE_PIECES = 256
+OUTLINE_ERROR = 1e-3  # no path strays further than this from its outline
+
+
+def outline(name: str) -> Float[Array, "T 2"]:
+    """A whole lap, as the ends of short straight pieces."""
+    path, lap = PATHS[name]
+    return jax.vmap(path)(lap / _OUTLINE_PIECES * jnp.arange(_OUTLINE_PIECES + 1))

@@ -7,62 +7,99 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Network, Step
-from jaxmarl_minimax.core.pytree import Number, assign, frozen, static, unchecked
-from jaxmarl_minimax.envs.pursuit.baseline import Scripted
+from jaxmarl_minimax.core.pytree import Number, assign, derived, frozen, static, unchecked
+from jaxmarl_minimax.envs.pursuit import disturbances, placement
+from jaxmarl_minimax.envs.pursuit.baseline import FieldScript, RangesScript
+from jaxmarl_minimax.envs.pursuit.disturbances import Count, Deviation, Disturbances, Noise, most
 from jaxmarl_minimax.envs.pursuit.moves import MOVES
-from jaxmarl_minimax.envs.pursuit.neighbours import neighbours
-from jaxmarl_minimax.envs.pursuit.paths import PATHS
-from jaxmarl_minimax.kernels import native
+from jaxmarl_minimax.envs.pursuit.neighbours import lengths
+from jaxmarl_minimax.envs.pursuit.paths import OUTLINE_ERROR, PATHS, outline
+from jaxmarl_minimax.envs.pursuit.scores import Scored
+from jaxmarl_minimax.envs.pursuit.sensors import Field, Ranges, survey
+from jaxmarl_minimax.kernels import indices, native, read
 
-MOST_AGENTS = 16_384
-# Discs dropped at random jam when they cover 0.547 of the plane, and slow down long before.
-_DENSEST_START = 0.35
+MOST_AGENTS, MOST_OBSTACLES, MOST_LATENCY = 16_384, 1024, 64
 _RARE = 6e-6  # episodes lost, for each ordered pair of pursuers
-_MOST_ROUNDS = 10_000
+_OBSTACLE_REACH = 0.5  # units, from the target's path
+_RANGES_REACH = 5  # moves, beyond the collision radius
+_FAR = 1e18  # where an absent obstacle waits. Its square is still a float32
+_LENGTHS = "speed", "collision_radius", "start_gap", "target_speed", "path_size"
 
 
 class State(NamedTuple):
-    """`field`, `nearest` and `collided` follow from the positions, and are kept to save work."""
+    """The last four are None in a world that has no need of them.
+
+    Attributes:
+        phase: From 0 to 1, how far round its lap the target began.
+        sensed: What each pursuer now senses of the others, late and noisy as that may be.
+        nearest: Each one's true distance to its nearest fellow.
+        gap: Its true distance to the nearest body of any kind, less the collision radius.
+        disturbances: This episode's latency, noise and number of obstacles.
+        obstacles: Their places. Only the first `disturbances.obstacles` are there.
+        readings: The latest readings of the others, newest first.
+        target_errors: By how much each pursuer mistakes the target's place, and its last place.
+    """
 
     pursuers: Float[Array, "N 2"]
     target: Float[Array, "2"]
     phase: Float[Array, ""]
     step: Int[Array, ""]
-    field: Float[Array, "N 2"]
+    sensed: Float[Array, "N size"]
     nearest: Float[Array, "N"]
     collided: Bool[Array, "N"]
+    gap: Float[Array, "N"]
+    disturbances: Disturbances | None = None
+    obstacles: Float[Array, "M 2"] | None = None
+    readings: Float[Array, "ages N size"] | None = None
+    target_errors: Float[Array, "places N 2"] | None = None
 
 
 @frozen
 class Pursuit:
-    """Each pursuer sees its offset from the target, and the gradient of Σ charge / distance.
+    """Each pursuer sees its offset from the target, and the others through its `sensor`.
 
-    With p each pursuer's distance to its nearest fellow, a pursuer's reward is
+    With p each pursuer's distance to its nearest fellow, and every length divided by `unit`, a
+    pursuer's reward is
 
         - distance_weight * (its distance to the target)
         - spacing_weight * mean(p) - evenness_weight * variance(p)
-        - collision_penalty, if it has collided with another or with the target
+        - travel_weight * (the length of the move that it chose)
+        - near_miss_penalty * (1 - gap / speed)², if its gap to the nearest body is under a move
+        - collision_penalty, if it has collided with another, an obstacle or the target
+
+    `latency`, `sensor_noise`, `motion_noise` and `obstacles` may each be a range `(low, high)`,
+    from which every episode draws its own.
 
     Attributes:
         agents: How many pursuers.
         path: `"circle"`, `"eight"`, or a function from the step to the target's place. That is
             called once for each step, to fill `waypoints`, and `path` then reads `"waypoints"`.
         horizon: Steps in an episode.
-        sensing_radius: The field counts only pursuers this near. By default it counts all.
+        sensing_radius: Only bodies this near are sensed. By default the field counts all, and the
+            ranges reach five moves beyond `collision_radius`.
         speed: How far a pursuer moves in a step.
         target_speed: How far the target does, on the circle or the eight.
         collision_radius: Centres closer than this have collided.
-        start_width: Half the side of the starting square. By default max(1.5, 0.3 √agents).
+        start_width: Half the side of the starting square. By default max(1.5, 0.3 √agents) units.
         start_gap: The least distance between bodies at the start.
         collision_ends: Whose episode a collision ends: `"all"`, or only the `"collided"`, who then
             begin another where they are. By default the latter in training, and otherwise all.
         training_sizes: Swarm sizes to train on, side by side. By default `agents` alone.
         waypoints: The target's place at the start, and after each step.
+        path_size: The circle's radius, or half the eight's width.
+        unit: The length that rewards count as 1. By default it follows the other lengths: see
+            `unit_length`.
+        sensor: `"field"`, the gradient of Σ charge / distance; or `"ranges"`, the target's last
+            move and, for each of the nine moves, the gap that it would leave to the nearest body.
+        latency: The steps by which a pursuer's sense of the others is late.
+        sensor_noise: The standard deviation of each coordinate of each sensed position.
+        motion_noise: The same, of each pursuer's move.
+        obstacles: How many fixed discs lie within half a unit of the target's path, clear of it.
     """
 
     agents: int = static(default=8)
@@ -82,7 +119,22 @@ class Pursuit:
     collision_ends: str | None = static(default=None)
     training_sizes: tuple[int, ...] = static(default=())
     waypoints: Float[Array | np.ndarray, "T 2"] | None = None
+    path_size: Number = 1.0
+    unit: Number | None = None
+    sensor: str = static(default="field")
+    latency: Count = static(default=0)
+    sensor_noise: Deviation = 0.0
+    motion_noise: Deviation = 0.0
+    obstacles: Count = static(default=0)
+    travel_weight: Number = 0.0
+    near_miss_penalty: Number = 0.0
+    _noisy: frozenset[str] = derived()  # static, so that a tidy world draws no random numbers
 
+    before_added = (
+        *(("path_size", 1.0), ("unit", 1.0), ("sensor", "field")),
+        *(("travel_weight", 0.0), ("near_miss_penalty", 0.0)),
+        *(("latency", 0), ("sensor_noise", 0.0), ("motion_noise", 0.0), ("obstacles", 0)),
+    )
     actions = len(MOVES)
     may_be_nan = "distance", "spacing_cv"  # where no episode is clean
 
@@ -93,82 +145,167 @@ class Pursuit:
             "the largest training size", max((1, *self.training_sizes)), 1, MOST_AGENTS
         )
         checks.check_count("horizon", self.horizon)
-        if self.start_width is not None:
-            checks.check_number("start_width", self.start_width, 0, above=True)
+        checks.check_number("path_size", self.path_size, 0, above=True)
+        for name in ("start_width", "unit"):
+            if getattr(self, name) is not None:
+                checks.check_number(name, getattr(self, name), 0, above=True)
         if checks.is_traced(self.sensing_radius) or self.sensing_radius not in (None, math.inf):
             checks.check_number("sensing_radius", self.sensing_radius, 0)
         for name in (
             *("charge", "speed", "target_speed", "collision_radius", "start_gap"),
+            *("travel_weight", "near_miss_penalty"),
             *("distance_weight", "spacing_weight", "evenness_weight", "collision_penalty"),
         ):
             checks.check_number(name, getattr(self, name), 0)
         if self.collision_ends is not None:
             checks.check_choice("collision_ends", self.collision_ends, ["all", "collided"])
+        checks.check_choice("sensor", self.sensor, ["field", "ranges"])
+        counts = {"latency": MOST_LATENCY, "obstacles": MOST_OBSTACLES}
+        noises = "sensor_noise", "motion_noise"
+        for name in (*counts, *noises):
+            assign(
+                self, **{name: disturbances.checked(name, getattr(self, name), counts.get(name))}
+            )
+        largest = {name: most(getattr(self, name)) for name in noises}
+        assign(self, _noisy=frozenset(k for k, x in largest.items() if checks.is_traced(x) or x))
         assign(self, waypoints=self._waypoints())
         assign(self, path="waypoints" if callable(self.path) else self.path)
         if not checks.is_traced(self):
-            for agents in (self.agents, *self.training_sizes):
-                self._check_room(agents)
+            with jax.ensure_compile_time_eval():
+                self._check_lengths()
+
+    @property
+    def unit_length(self) -> Number:
+        """`unit`, or else the median of five lengths, each as a multiple of its default.
+
+        So it is 100 if they all are a hundred times as long, and 1 if only one or two change.
+        """
+        if self.unit is not None:
+            return self.unit
+        multiples = [getattr(self, name) / getattr(Pursuit, name) for name in _LENGTHS]
+        if checks.is_traced(multiples):
+            return _or_one(jnp.sort(jnp.stack(multiples))[2])
+        return _or_one(sorted(multiples)[2])
+
+    @property
+    def sensing(self) -> Field | Ranges:
+        """The sensor, with its `radius`."""
+        if self.sensor == "field":
+            return Field(self.sensing_radius, self.charge)
+        radius = self.sensing_radius
+        radius = self.collision_radius + _RANGES_REACH * self.speed if radius is None else radius
+        return Ranges(radius, self.speed, self.collision_radius)
 
     @native
     def reset(self, key: PRNGKeyArray) -> State:
-        phase_key, place_key = jax.random.split(key)
+        phase_key, place_key, *keys = jax.random.split(key, 2 if self._is_tidy else 5)
         phase, step = jax.random.uniform(phase_key), jnp.int32(0)
-        return self.state_at(self._scatter(place_key, self.target_at(phase, step)), phase, step)
+        bodies, drawn, obstacles = self.target_at(phase, step)[None], None, None
+        if not self._is_tidy:
+            drawn = self._draw_disturbances(keys[0])
+        if most(self.obstacles):
+            obstacles = self._scatter_obstacles(keys[1], phase)
+            bodies = jnp.concatenate([bodies, _present(obstacles, drawn, _FAR)])
+        width = self._half_width(self.agents)
+        pursuers = placement.scatter_pursuers(place_key, self.agents, width, self.start_gap, bodies)
+        return self.state_at(pursuers, phase, step, obstacles, drawn, keys[2] if keys else None)
 
-    def observe(self, state: State) -> Float[Array, "N 4"]:
-        return jnp.concatenate([state.pursuers - state.target[None], state.field], -1)
+    def observe(self, state: State) -> Float[Array, "N features"]:
+        """The offset from the target; then the field, or the target's last move and the ranges."""
+        errors = (0, 0) if state.target_errors is None else state.target_errors
+        target = state.target[None] + errors[0]
+        parts = [state.pursuers - target, state.sensed]
+        if self.sensor == "ranges":
+            last = self.target_at(state.phase, state.step - 1)[None] + errors[1]
+            parts.insert(1, jnp.broadcast_to(target - last, state.pursuers.shape))
+        return jnp.concatenate(parts, -1)
 
     def step(self, key: PRNGKeyArray, state: State, actions: Int[ArrayLike, "N"]) -> Step:
-        """Nothing is random once an episode has begun, so `key` is not used."""
+        """Only noise uses `key`."""
         checks.check_shape("actions", actions, (self.agents,), "[agents]")
-        return self._moved(state, actions)
+        env = unchecked(self, unit=self.unit_length)  # once, and not for each item of a batch
+        return env._moved(key if self._noisy else None, state, actions)
 
     @native
-    def _moved(self, state: State, actions: Int[ArrayLike, "N"]) -> Step:
+    def _moved(self, key: PRNGKeyArray | None, old: State, actions: Int[ArrayLike, "N"]) -> Step:
+        motion_key, sensor_key = (None, None) if key is None else jax.random.split(key)
         # An action out of range gives NaN, which counts as a collision.
         moves = jnp.array(MOVES).at[actions].get(mode="fill", wrap_negative_indices=False)
-        moved = state.pursuers + self.speed * moves
-        state = self.state_at(moved, state.phase, state.step + 1)
-        reward = -(
-            self.distance_weight * _lengths(state.pursuers - state.target[None])
-            + self.spacing_weight * state.nearest.mean()
-            + self.evenness_weight * state.nearest.var()
-            + self.collision_penalty * state.collided
-        )
+        moved = old.pursuers + self.speed * moves
+        if motion_key is not None and old.disturbances and "motion_noise" in self._noisy:
+            moved += Noise(motion_key, old.disturbances.motion_noise).errors(len(moved)).T
+        world = old.obstacles, old.disturbances
+        state = self.state_at(moved, old.phase, old.step + 1, *world, sensor_key)
+        if old.readings is not None and old.disturbances:
+            readings = jnp.concatenate([state.sensed[None], old.readings[:-1]])
+            state = state._replace(
+                sensed=read(readings, old.disturbances.latency), readings=readings
+            )
         ends_all = self.collision_ends != "collided" and state.collided.any()
+        reward = self._reward(state, jnp.asarray(actions))
         return Step(state, reward, state.collided | ends_all, state.step >= self.horizon)
 
     def state_at(
-        self, pursuers: Float[Array, "N 2"], phase: Float[Array, ""], step: Int[Array, ""]
+        self,
+        pursuers: Float[Array, "N 2"],
+        phase: Float[Array, ""],
+        step: Int[Array, ""],
+        obstacles: Float[Array, "M 2"] | None = None,
+        disturbances: Disturbances | None = None,
+        key: PRNGKeyArray | None = None,
     ) -> State:
-        """The state with the pursuers in these places."""
-        target = self.target_at(phase, step)
-        radius = jnp.inf if self.sensing_radius is None else self.sensing_radius
-        field, nearest = neighbours(pursuers, radius)
-        clearance = jnp.minimum(nearest, _lengths(pursuers - target[None]))
-        collided = ~(clearance >= self.collision_radius)
-        nearest = nearest if self.agents > 1 else jnp.zeros_like(nearest)
-        return State(pursuers, target, phase, step, self.charge * field, nearest, collided)
+        """The state in which the bodies have long been in these places. No `key` means no noise."""
+        target, noise, errors = self.target_at(phase, step), None, None
+        if key is not None and disturbances and "sensor_noise" in self._noisy:
+            others_key, target_key = jax.random.split(key)
+            noise = Noise(others_key, disturbances.sensor_noise)
+            places = 2 if self.sensor == "ranges" else 1
+            errors = noise._replace(key=target_key).errors(places * len(pursuers))
+            errors = errors.T.reshape(places, -1, 2)
+        present = None if obstacles is None else _present(obstacles, disturbances, _FAR)
+        sensed, nearest, clearance = survey(self.sensing, pursuers, present, noise)
+        gap = jnp.minimum(clearance, lengths(pursuers - target[None])) - self.collision_radius
+        nearest = nearest if len(pursuers) > 1 else jnp.zeros_like(nearest)
+        ages = most(self.latency) + 1
+        readings = jnp.broadcast_to(sensed, (ages, *sensed.shape)) if ages > 1 else None
+        untidy = disturbances, obstacles, readings, errors
+        return State(pursuers, target, phase, step, sensed, nearest, ~(gap >= 0), gap, *untidy)
 
     def target_at(self, phase: Number, step: Int[Array, ""] | int) -> Float[Array, "2"]:
         """`phase`, from 0 to 1, is how far round its lap the target began."""
         if self.waypoints is not None:
-            return jnp.asarray(self.waypoints).at[step].get(mode="clip")
+            return read(jnp.asarray(self.waypoints), jnp.maximum(step, 0))
         path, lap = PATHS[str(self.path)]
-        return path(jnp.asarray(phase * lap + self.target_speed * step))
+        travelled = self.target_speed / self.path_size * step
+        return self.path_size * path(jnp.asarray(phase * lap + travelled))
 
     @property
     def q_network(self) -> Network:
-        from jaxmarl_minimax.envs.pursuit.network import Compass  # Flax is slow to import
+        from jaxmarl_minimax.envs.pursuit import network  # Flax is slow to import
 
-        return Compass()
+        return network.Compass() if self.sensor == "field" else network.Lookahead()
 
-    def baselines(self, team: str) -> dict[str, Scripted]:
-        return {"scripted": Scripted.tuned_for(self.agents)}
+    @property
+    def observation_scale(self) -> Float[Array, "features"]:
+        """How many times as large each feature is as in the default task."""
+        if self.sensor == "ranges":
+            return jnp.full(4 + len(MOVES), _or_one(self.speed / Pursuit.speed), float)
+        length = _or_one(self._berth / Pursuit.collision_radius)
+        return jnp.array([length, length, *[_or_one(self.charge) / length**2] * 2], float)
+
+    def baselines(self, team: str) -> dict[str, FieldScript | RangesScript]:
+        script = FieldScript if self.sensor == "field" else RangesScript
+        return {"scripted": script.tuned_for(self)}
 
     def trajectory_frame(self, state: State) -> dict[str, Array]:
-        return {"pursuers": state.pursuers, "target": state.target, "collided": state.collided}
+        """An obstacle that this episode lacks is at NaN."""
+        frame = {"pursuers": state.pursuers, "target": state.target, "collided": state.collided}
+        if state.obstacles is not None:
+            frame["obstacles"] = _present(state.obstacles, state.disturbances, jnp.nan)
+        return frame
+
+    def for_scoring(self) -> Scored:
+        return Scored(self)
 
     def for_validation(self) -> list["Pursuit"]:
         return [unchecked(self, agents=agents) for agents in self.training_sizes or [self.agents]]
@@ -182,7 +319,7 @@ class Pursuit:
         spacing = state.nearest.mean()
         return {
             "collided": state.collided.any(),
-            "distance": _lengths(state.pursuers - state.target[None]).mean(),
+            "distance": lengths(state.pursuers - state.target[None]).mean(),
             "spacing_cv": state.nearest.std() / jnp.where(spacing > 0, spacing, 1),
         }
 
@@ -198,7 +335,29 @@ class Pursuit:
     def merit(self, scores: dict[str, Array]) -> Float[Array, ""]:
         """How validation ranks policies: by safety until collisions are rare, then by formation."""
         safety = jnp.minimum(scores["clean"], max(1 - self.agents**2 * _RARE, 0.95))
-        return 8 * safety - scores["distance"] - 0.1 * scores["spacing_cv"]
+        length = scores["distance"] + self.travel_weight * scores["travel"]
+        return 8 * safety - length / self.unit_length - 0.1 * scores["spacing_cv"]
+
+    @property
+    def _is_tidy(self) -> bool:
+        return not (self._noisy or most(self.latency) or most(self.obstacles))
+
+    @property
+    def _berth(self) -> Number:
+        """The collision radius, unless two pursuers can close on each other by more in a step."""
+        return jnp.maximum(self.collision_radius, 2 * self.speed)
+
+    def _reward(self, state: State, actions: Int[Array, "N"]) -> Float[Array, "N"]:
+        per_unit = 1 / self.unit_length
+        closeness = jnp.clip(1 - state.gap * (1 / _or_one(self.speed)), 0, 1)
+        return -(
+            self.distance_weight * per_unit * lengths(state.pursuers - state.target[None])
+            + self.spacing_weight * per_unit * state.nearest.mean()
+            + self.evenness_weight * (per_unit * state.nearest).var()
+            + self.travel_weight * per_unit * self.speed * (actions != 0)
+            + self.near_miss_penalty * closeness**2
+            + self.collision_penalty * state.collided
+        )
 
     def _waypoints(self) -> Float[Array, "T 2"] | None:
         """A table, unlike a function, can be stored, and cannot change behind JAX's back."""
@@ -220,40 +379,77 @@ class Pursuit:
         return jnp.asarray(table, float)
 
     def _half_width(self, agents: int) -> Number:
-        return max(1.5, 0.3 * agents**0.5) if self.start_width is None else self.start_width
+        usual = max(1.5, 0.3 * agents**0.5) * self.unit_length
+        return usual if self.start_width is None else self.start_width
 
-    def _scatter(self, key: PRNGKeyArray, target: Float[Array, "2"]) -> Float[Array, "N 2"]:
-        """Draw every pursuer's place, and draw again for those that are too near another body."""
-        width = self._half_width(self.agents)
+    def _draw_disturbances(self, key: PRNGKeyArray) -> Disturbances:
+        counts = self.latency, self.obstacles
+        return disturbances.draw(key, counts, (self.sensor_noise, self.motion_noise))
 
-        def redraw(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            rounds, places, unplaced = loop
-            drawn = jax.random.uniform(jax.random.fold_in(key, rounds), places.shape, minval=-1)
-            places = jnp.where(unplaced[:, None], width * drawn, places)
-            clearance = jnp.minimum(neighbours(places).nearest, _lengths(places - target[None]))
-            return rounds + 1, places, unplaced & (clearance < self.start_gap)
+    def _outline(self) -> tuple[Float[Array, "T 2"], Number]:
+        """The whole path as straight pieces, and how far the true one strays from them."""
+        if self.waypoints is not None:
+            return jnp.asarray(self.waypoints[: self.horizon + 1]), 0.0
+        return self.path_size * outline(str(self.path)), self.path_size * OUTLINE_ERROR
 
-        start = jnp.int32(0), jnp.zeros((self.agents, 2)), jnp.ones(self.agents, bool)
-        _, places, unplaced = lax.while_loop(
-            lambda loop: loop[2].any() & (loop[0] < _MOST_ROUNDS), redraw, start
-        )
-        # Only traced settings, which `_check_room` cannot see, can leave a pursuer with no room.
-        return jnp.where(unplaced[:, None], jnp.nan, places)
+    def _scatter_obstacles(self, key: PRNGKeyArray, phase: Number) -> Float[Array, "M 2"]:
+        """Beside the stretch of the path that this episode covers, so that each one is met."""
 
-    def _check_room(self, agents: int) -> None:
+        def route(share: Float[Array, ""]) -> Float[Array, "2"]:
+            return self.target_at(phase, jnp.int32(share * (self.horizon + 1)))
+
+        (path, error), reach = self._outline(), _OBSTACLE_REACH * self.unit_length
+        gap = self.collision_radius + error
+        return placement.scatter_obstacles(key, most(self.obstacles), route, path, reach, gap)
+
+    def _check_lengths(self) -> None:
         if self.start_gap < self.collision_radius:
             raise ValueError(
                 f"start_gap is {self.start_gap:g}, so pursuers could start within the"
                 f" collision_radius of {self.collision_radius:g}; make start_gap at least that"
             )
-        least = self.start_gap / 4 * np.sqrt((agents + 1) * np.pi / _DENSEST_START)
-        if self._half_width(agents) < least:
+        for agents in (self.agents, *self.training_sizes):
+            bodies = agents + 1 + most(self.obstacles)
+            least = math.sqrt(placement.area_for(bodies, float(self.start_gap))) / 2
+            if self._half_width(agents) < least:
+                digit = 10 ** (math.floor(math.log10(least)) - 2)
+                raise ValueError(
+                    f"the start area is too small for {agents:,} pursuers {self.start_gap:g} apart:"
+                    f" start_width is {self._half_width(agents):.3g}, and must be at least"
+                    f" {math.ceil(least / digit) * digit:g}"
+                )
+        blind = self.collision_radius + self.speed
+        radius = self.sensing_radius
+        if self.sensor == "ranges" and radius is not None and not blind < radius < math.inf:
             raise ValueError(
-                f"the start area is too small for {agents:,} pursuers {self.start_gap:g} apart:"
-                f" start_width is {self._half_width(agents):.3g}, and must be at least"
-                f" {np.ceil(100 * least) / 100:g}"
+                f"sensing_radius is {radius:g}; for the ranges it must be finite, and more than"
+                f" collision_radius + speed, which is {blind:g}"
+            )
+        if most(self.obstacles):
+            self._check_room_for_obstacles()
+
+    def _check_room_for_obstacles(self) -> None:
+        """There is at least a ring round the path, drawn out by as far as the target gets."""
+        gap, reach = float(self.collision_radius), _OBSTACLE_REACH * float(self.unit_length)
+        if self.waypoints is None:
+            extent = min(self.target_speed * self.horizon / 2, 2 * self.path_size)
+        else:
+            extent = np.ptp(np.asarray(self.waypoints)[: self.horizon + 1], axis=0).max()
+        area = (reach - gap) * (math.pi * (reach + gap) + 2 * extent)
+        if area <= placement.area_for(most(self.obstacles), gap):
+            raise ValueError(
+                f"there is no room for {most(self.obstacles):,} obstacles within {reach:g} of the"
+                f" path, and the collision_radius of {gap:g} from it and from each other"
             )
 
 
-def _lengths(vectors: Float[Array, "N 2"]) -> Float[Array, "N"]:
-    return jnp.sqrt(vectors[:, 0] ** 2 + vectors[:, 1] ** 2)
+def _present(
+    obstacles: Float[Array, "M 2"], drawn: Disturbances | None, elsewhere: float
+) -> Float[Array, "M 2"]:
+    count = len(obstacles) if drawn is None else drawn.obstacles
+    return jnp.where(indices(len(obstacles))[:, None] < count, obstacles, elsewhere)
+
+
+def _or_one(scale: Number) -> Number:
+    """A setting of 0 gives no scale to go by."""
+    return scale + (scale == 0)

@@ -28,6 +28,7 @@ class SharedDQN(DQN):
         validate_every: After this many steps, and at the end, the network plays the same
             validation episodes, and the best so far is kept. With 0, or if another team learns
             too, the last network is.
+        normalise: Whether observations are divided by the environment's `observation_scale`.
 
     The other settings are `DQN`'s.
     """
@@ -40,12 +41,16 @@ class SharedDQN(DQN):
     replay_size: int = static(default=2**19)
     discount: Number | None = None
     validate_every: int = static(default=2500)
+    normalise: bool = static(default=True)
+
+    before_added = (("normalise", False),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.discount is not None:
             checks.check_number("discount", self.discount, 0, 1)
         checks.check_count("validate_every", self.validate_every, 0)
+        checks.check_flag("normalise", self.normalise)
 
     def act(
         self, state: TrainState, team: Team, key: Key[Array, ""], view: View, clock: Clock
@@ -63,6 +68,9 @@ class SharedDQN(DQN):
 
     def policy(self, params: PyTree, team: Team, view: View) -> Int[Array, "batch"]:
         return _best_legal(self.q_values(params, team, view), view)
+
+    def q_values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch *actions"]:
+        return super().q_values(params, team, team.normalised(view) if self.normalise else view)
 
     def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"]:
         q = self.q_values(params, team, view)
