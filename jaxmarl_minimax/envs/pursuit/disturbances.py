@@ -1,18 +1,17 @@
 """What makes the pursuit's world less tidy. Each is one value, or a range to draw from."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int, PRNGKeyArray, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.pytree import Number
 
-T = TypeVar("T")
 Count = int | tuple[int, int]
 Deviation = Number | tuple[Number, Number]
 
@@ -46,24 +45,27 @@ def draw(
     key: PRNGKeyArray, counts: Sequence[Count], deviations: Sequence[Deviation]
 ) -> Disturbances:
     """Uniformly from each range, ends included."""
+
+    def between(low: Number, high: Number) -> Float[Array, ""]:
+        return low + next(shares) * (high - low)
+
     shares = iter(jax.random.uniform(key, (len(counts) + len(deviations),)))
-    whole = [low + jnp.int32(next(shares) * (high + 1 - low)) for low, high in map(ends, counts)]
-    real = [low + next(shares) * (high - low) for low, high in map(ends, deviations)]
-    return Disturbances(*whole, *real)
+    whole = [jnp.minimum(jnp.int32(between(ends(x)[0], most(x) + 1)), most(x)) for x in counts]
+    return Disturbances(*whole, *(between(*ends(x)) for x in deviations))
 
 
-def ends(setting: T | tuple[T, T]) -> tuple[T, T]:
+def ends(setting: PyTree) -> tuple[PyTree, PyTree]:
     return setting if isinstance(setting, tuple) else (setting, setting)
 
 
-def most(setting: T | tuple[T, T]) -> T:
+def most(setting: PyTree) -> PyTree:
     return ends(setting)[1]
 
 
-def checked(name: str, setting: object, largest_count: int | None = None) -> object:
+def checked(name: str, setting: PyTree, largest_count: int | None = None) -> Count | Deviation:
     """One value or `(low, high)`: a count, if it has a largest, or else a length."""
-    is_range = isinstance(setting, tuple | list) or np.ndim(setting) == 1  # type: ignore[arg-type]
-    values = list(setting) if is_range else [setting]  # type: ignore[call-overload]
+    is_range = isinstance(setting, tuple | list) or np.ndim(setting) == 1
+    values = list(setting) if is_range else [setting]
     for value in values:
         if largest_count is None:
             checks.check_number(name, value, 0)

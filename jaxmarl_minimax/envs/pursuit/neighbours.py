@@ -45,8 +45,10 @@ def neighbours(
     others: Float[Array, "M 2"] | None = None,
 ) -> Neighbours:
     """Each point senses those within `radius`: of its fellows, or else of the `others`."""
-    own = Points(*lax.optimization_barrier(tuple(points.T)), indices(len(points)))
-    met = own if others is None else Points(*others.T, len(points) + indices(len(others)))
+    x, y = lax.optimization_barrier(tuple(points.T))
+    own = met = Points(x, y, indices(len(points)))
+    if others is not None:
+        met = Points(others[:, 0], others[:, 1], len(points) + indices(len(others)))
     sums = (False, *([sense.sums] * sense.size if sense else []))
     start = tuple(0.0 if summed else jnp.inf for summed in sums)
     # Finite, so that a point, which is infinitely far from itself, is never seen.
@@ -54,11 +56,11 @@ def neighbours(
 
     def felt(some: Points, other: Points) -> Totals:
         dx, dy = other.x - some.x, other.y - some.y
-        squared = jnp.where(some.index == other.index, jnp.inf, dx * dx + dy * dy)
+        squared = jnp.where(some.number == other.number, jnp.inf, dx * dx + dy * dy)
         if sense is None:
             return (squared,)
         if noise is not None:
-            key = jax.random.fold_in(jax.random.fold_in(noise.key, other.index), some.index[0])
+            key = jax.random.fold_in(jax.random.fold_in(noise.key, other.number), some.number[0])
             error_x, error_y = noise._replace(key=key).errors(len(dx))
             dx, dy = dx + error_x, dy + error_y
         return squared, *sense.felt(dx, dy, squared <= limit)

@@ -1,5 +1,6 @@
 """The two ways in which a pursuer may sense the other pursuers and the obstacles."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -17,14 +18,15 @@ from jaxmarl_minimax.envs.pursuit.tiles import Totals
 _TOUCHING = 1e-24  # a squared distance. The floor keeps the field finite where two points coincide
 
 
-class Field(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Field:
     """The gradient of Σ charge / distance, over the bodies within `radius`."""
 
     radius: Number | None
     charge: Number
 
-    sums = True  # type: ignore[misc]
-    size = 2  # type: ignore[misc]
+    sums = True
+    size = 2
 
     def felt(self, dx: Float[Array, "N"], dy: Float[Array, "N"], seen: Bool[Array, "N"]) -> Totals:
         pull = jnp.where(seen, lax.rsqrt(jnp.maximum(dx * dx + dy * dy, _TOUCHING)) ** 3, 0)
@@ -34,7 +36,8 @@ class Field(NamedTuple):
         return self.charge * jnp.stack(totals, -1)
 
 
-class Ranges(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Ranges:
     """For each move, the gap between where it would land and the nearest body, as that now stands.
 
     A gap is the distance between centres less `collision_radius`. It is capped where bodies
@@ -45,8 +48,8 @@ class Ranges(NamedTuple):
     speed: Number
     collision_radius: Number
 
-    sums = False  # type: ignore[misc]
-    size = len(MOVES)  # type: ignore[misc]
+    sums = False
+    size = len(MOVES)
 
     def felt(self, dx: Float[Array, "N"], dy: Float[Array, "N"], seen: Bool[Array, "N"]) -> Totals:
         """|d - move|² is |d|² - 2 d·move + speed², and `reading` adds the last term."""

@@ -23,7 +23,7 @@ Totals = tuple[Array, ...]  # for each point. The first is its squared distance 
 class Points(NamedTuple):
     x: Float[Array, "*N"]
     y: Float[Array, "*N"]
-    index: Int[Array, "*N"]
+    number: Int[Array, "*N"]
 
 
 class _Box(NamedTuple):
