@@ -1,7 +1,7 @@
 """Figures."""
 
 from jaxmarl_minimax.plots import standard_games  # noqa: F401  (it registers their names)
-from jaxmarl_minimax.plots.animation import animate
+from jaxmarl_minimax.plots.animation import animate, snapshot
 from jaxmarl_minimax.plots.curves import band, figure, interval
 from jaxmarl_minimax.plots.pursuit import action_field, animate_pursuit
 from jaxmarl_minimax.plots.soccer import animate_soccer, pitch
@@ -18,4 +18,5 @@ __all__ = [
     "heat_map",
     "interval",
     "pitch",
+    "snapshot",
 ]

@@ -10,15 +10,17 @@ from jaxtyping import PyTree
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import as_teams
-from jaxmarl_minimax.metrics.rollouts import Episodes, rollout
+from jaxmarl_minimax.metrics.rollouts import Episode, Episodes, rollout
 from jaxmarl_minimax.plots.account import Account, likeliest_actions
-from jaxmarl_minimax.plots.curves import COLOURS, figure, plain, save_gif
+from jaxmarl_minimax.plots.curves import COLOURS, figure, plain
+from jaxmarl_minimax.plots.gif import save_gif
 from jaxmarl_minimax.plots.presentation import Show, presentation_of
 
 _MOST_BARS, _LONGEST_NAME = 12, 18
-_PANEL, _PICTURE = 2.3, 3.2  # inches wide
+_PANEL = 2.3  # inches wide
 _CHARACTERS_AN_INCH = 12
 _MOVES_WATCHED = 100  # of a two-player game, which may never end
 
@@ -34,14 +36,12 @@ def animate(path: Path | str, played: Episodes, episode: int = 0) -> None:
     A lone agent's bars are its mixed strategy, with the action that it drew in colour. A larger
     team's are the shares of its agents that took each action, unless the game has a picture.
     """
-    if not isinstance(played, Episodes):
-        raise ValueError(f"played must be what jm.rollout returns, not a {type(played).__name__}")
-    one = played.episode(episode)
+    one = _episode(played, episode)
     shown, account = presentation_of(one.env), Account(one)
     teams = list(one.probabilities if shown.has_picture else one.actions)
     colours = {team: COLOURS[i % len(COLOURS)] for i, team in enumerate(one.actions)}
-    widths = [_PICTURE] * shown.has_picture + [_PANEL] * (len(teams) + 1)
-    with figure(size=(sum(widths), 3.1)) as drawing:
+    widths = [shown.size[0]] * shown.has_picture + [_PANEL] * (len(teams) + 1)
+    with figure(size=(sum(widths), shown.size[1])) as drawing:
         *panels, score = drawing.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
         scenes = [shown.picture(panels.pop(0), one)] if shown.has_picture else []
         scenes += [_bars(x, account, k, colours[k]) for x, k in zip(panels, teams, strict=True)]
@@ -57,7 +57,17 @@ def animate(path: Path | str, played: Episodes, episode: int = 0) -> None:
                 f"{account.ending.capitalize() if over else f'Move {step + 1}'}\n{state} "
             )
 
-        save_gif(path, drawing, show, shown.frames(one.length), shown.fps)
+        inks = shown.inks and (*shown.inks, *colours.values())
+        save_gif(path, drawing, show, shown.frames(one.length), shown.fps, inks)
+
+
+def snapshot(axes: Axes, played: Episodes, step: int | None = None, episode: int = 0) -> None:
+    """Draw one frame of a game's picture, by default the last, to be saved in any format."""
+    one = _episode(played, episode)
+    if not (shown := presentation_of(one.env)).has_picture:
+        raise ValueError(f"a {type(one.env).__name__} has no picture; give it a method render")
+    checks.check_count("step", step := one.length if step is None else step, 0, one.length)
+    shown.picture(axes, one)(step)
 
 
 def play_to_watch(
@@ -72,6 +82,12 @@ def play_to_watch(
 def draw_policies(env: PyTree, policies: Mapping[str, PyTree], files: Files) -> None:
     """What `plot` shows of trained policies: an episode, unless the environment registers more."""
     animate(files("episode", ".gif")[0], play_to_watch(env, policies))
+
+
+def _episode(played: Episodes, number: int) -> Episode:
+    if not isinstance(played, Episodes):
+        raise ValueError(f"played must be what jm.rollout returns, not a {type(played).__name__}")
+    return played.episode(number)
 
 
 def _bars(axes: Axes, account: Account, team: str, colour: str) -> Show:

@@ -1,18 +1,16 @@
 """Learning curves, drawn for print."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib
 import xarray
-from matplotlib.animation import PillowWriter
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.typing import ColorType
 
-from jaxmarl_minimax.core.files import atomic_write
 from jaxmarl_minimax.results.failures import mask_failures
 from jaxmarl_minimax.results.statistics import summarize
 
@@ -39,20 +37,6 @@ def figure(*paths: Path | str, size: tuple[float, float] = (3.4, 2.5)) -> Iterat
         yield drawing
         for path in paths:
             drawing.savefig(path)
-
-
-def save_gif(
-    path: Path | str, drawing: Figure, show: Callable[[int], None], steps: Iterable[int], fps: int
-) -> None:
-    """A frame for each of `steps`, for which `show` moves the figure's artists."""
-    writer, steps = PillowWriter(fps), list(steps)
-    show(steps[0])
-    drawing.draw_without_rendering()
-    drawing.set_layout_engine("none")  # so that it is not worked out again for every frame
-    with atomic_write(Path(path).expanduser()) as draft, writer.saving(drawing, draft, dpi=100):
-        for step in steps:
-            show(step)
-            writer.grab_frame()
 
 
 def band(

@@ -20,10 +20,16 @@ Kind = TypeVar("Kind", bound=type["Presentation"])
 
 
 class Presentation:
-    """It uses a Markov game's names, and the method `render(axes, state)` if there is one."""
+    """It uses a Markov game's names, and the method `render(axes, state)` if there is one.
 
-    fps, steps_per_frame = 1, 1
-    has_picture = False
+    Attributes:
+        size: The picture's, in inches.
+        inks: Its colours, if it has only a few.
+    """
+
+    fps, has_picture = 1, False
+    size = 3.2, 3.1
+    inks: tuple[str, ...] = ()
 
     def __init__(self, env: PyTree) -> None:
         self.env = env
@@ -31,9 +37,8 @@ class Presentation:
         if callable(render) and len(required_by(render)) == 2:  # not Gym's, which takes no axes
             self.has_picture, self.fps = True, 4
 
-    @classmethod
-    def frames(cls, last: int) -> list[int]:
-        return [*range(0, last, cls.steps_per_frame), last]
+    def frames(self, last: int) -> list[int]:
+        return list(range(last + 1))
 
     def action_names(self, team: str, count: int) -> list[str]:
         names = self.env.names if isinstance(self.env, MarkovGame) else None

@@ -1,5 +1,6 @@
 """The pursuit in pictures: episodes as an animation, and a policy as a field of arrows."""
 
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -7,88 +8,101 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Float, PyTree
+from jaxtyping import Float, Int, PyTree
 from matplotlib.axes import Axes
-from matplotlib.collections import EllipseCollection, LineCollection
-from matplotlib.colors import to_rgba_array
 
-from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.environment import View
+from jaxmarl_minimax.core.pytree import unchecked
 from jaxmarl_minimax.envs.pursuit.moves import MOVES
 from jaxmarl_minimax.envs.pursuit.task import Pursuit
-from jaxmarl_minimax.metrics.rollouts import Episode, rollout, trajectories
+from jaxmarl_minimax.learners.policy import Policy, likeliest
+from jaxmarl_minimax.metrics.rollouts import Episode, rollout
+from jaxmarl_minimax.plots import bodies
 from jaxmarl_minimax.plots.animation import Files, draw_policies
-from jaxmarl_minimax.plots.curves import COLOURS, figure, save_gif
-from jaxmarl_minimax.plots.presentation import Presentation, Show, presents
+from jaxmarl_minimax.plots.bodies import COLLISION, OBSTACLE, PURSUER, TARGET, Movers, discs
+from jaxmarl_minimax.plots.curves import figure
+from jaxmarl_minimax.plots.presentation import Show, presents
+from jaxmarl_minimax.plots.senses import CloseUp, outline, reach_shown
 
-_PURSUER, _TARGET, _COLLISION = COLOURS[0], COLOURS[4], "#CC0000"
-_TRAIL = 14  # steps
-_ARROWS = 31  # along each side
+_CROWD = 100  # pursuers, beyond which the picture is larger, with fewer frames and shorter trails
+_CLOSE_UP = 1.5  # inches wide
+_RINGED = 10  # the steps for which a collision stands out
+_ARROWS, _FELLOWS = 31, 12  # along each side of the action field, and sure to be within it
 
-Policy = Callable[[Array], Array]
+Pursuer = Callable[[Array], Array]
 
 
 def animate_pursuit(
-    path: Path | str, panels: Mapping[str, tuple[Pursuit, Policy | str]], *, seed: int = 0
+    path: Path | str, panels: Mapping[str, tuple[Pursuit, Pursuer | str]], *, seed: int = 0
 ) -> None:
-    """Save a GIF of one episode of each labelled (environment, policy), side by side."""
-    if not panels:
-        raise ValueError("panels must map one or more labels to (environment, policy)")
-    with figure(size=(2.6 * len(panels), 2.9)) as drawing:
-        row = drawing.subplots(1, len(panels), squeeze=False)[0]
-        scenes = [
-            _Scene(axes, label, env, rollout(env, policy, seed=seed).episode(0))
-            for axes, (label, (env, policy)) in zip(row, panels.items(), strict=True)
-        ]
+    """Save a GIF of one episode of each labelled (environment, policy), side by side.
 
-        def show(step: int) -> None:
-            for scene in scenes:
-                scene.show(step)
-
-        last = max(env.horizon for env, _ in panels.values())
-        save_gif(path, drawing, show, _Pursuit.frames(last), _Pursuit.fps)
+    Play goes on after a collision, unless the environment has `collision_ends="all"`.
+    """
+    bodies.side_by_side(path, {label: _played_on(*x, seed) for label, x in panels.items()})
 
 
-def action_field(axes: Axes, env: Pursuit, policy: Policy, *, seed: int = 0) -> None:
+def action_field(axes: Axes, env: Pursuit, policy: Pursuer, *, seed: int = 0) -> None:
     """What one more pursuer would do at each place, among its fellows as an episode ends.
 
     Places are relative to the target. A dot means that it would stay.
     """
-    episode = trajectories(env, policy, seed=seed)
-    fellows = (episode["pursuers"][0, -1] - episode["target"][0, -1:])[1:]
-    reach = 1.6 * float(abs(fellows).max(initial=4 * env.collision_radius))
+    episode = _played_on(env, policy, seed)
+    end = episode.state(episode.length)
+    fellows = end.pursuers[1:] - end.target
+    nearest = np.sort(abs(fellows).max(1))[:_FELLOWS]
+    reach = 1.6 * float(nearest.max(initial=0.8 * reach_shown(env)))
     places = np.dstack(np.meshgrid(*[np.linspace(-reach, reach, _ARROWS)] * 2)).reshape(-1, 2)
-    phase, step = jnp.zeros(()), jnp.int32(0)
 
-    def action_at(place: jax.Array) -> jax.Array:
-        pursuers = jnp.vstack([place, fellows]) + env.target_at(phase, step)[None]
-        return policy(env.observe(env.state_at(pursuers, phase, step)))[0]
+    def observed_at(place: Float[Array, "2"]) -> Float[Array, "features"]:
+        pursuers = jnp.vstack([place + end.target, end.pursuers[1:]])
+        world = jax.tree.map(jnp.asarray, (end.phase, end.step, end.obstacles, end.disturbances))
+        return env.observe(env.state_at(pursuers, *world))[0]
 
-    moves = np.array(MOVES)[np.asarray(jax.jit(jax.vmap(action_at))(places))]
-    outward = (moves * places).sum(-1) / np.maximum(np.hypot(*places.T), 1e-9)
+    seen = jax.lax.map(observed_at, jnp.asarray(places), batch_size=_ARROWS)
+    moves = np.array(MOVES)[np.asarray(_first_actions(policy, seen))]
+    outward = (moves * places).sum(-1) / np.maximum(np.hypot(*places.T), 1e-9 * reach)
     arrows = axes.quiver(
         *places.T, *moves.T, outward, cmap="managua", clim=(-1, 1), pivot="mid", scale=1.2 * _ARROWS
     )
     bar = axes.figure.colorbar(arrows, ax=axes, shrink=0.8)
     bar.set_ticks([-1, 0, 1], labels=["Inward", "Round", "Outward"])
-    _bodies(axes, env, np.vstack([[0, 0], fellows]))
-    axes.set(aspect="equal", xlabel="x from the target", ylabel="y from the target")
+    width = max(float(env.collision_radius), reach / 15)
+    others = {
+        PURSUER: fellows,
+        OBSTACLE: _obstacles(episode) - end.target,
+        TARGET: np.zeros((1, 2)),
+    }
+    for colour, centres in others.items():
+        discs(axes, centres, width, facecolors=colour, zorder=2)
+    edges = -1.05 * reach, 1.05 * reach
+    axes.set(xlim=edges, ylim=edges, aspect="equal")
+    axes.set(xlabel="x from the target", ylabel="y from the target")
 
 
 @presents(Pursuit)
-class _Pursuit(Presentation):
-    has_picture, fps, steps_per_frame = True, 20, 2
+class _Pursuit(bodies.InThePlane):
+    def __init__(self, env: Pursuit) -> None:
+        super().__init__(env)
+        side, self._most_frames, self.fps = (4.2, 80, 12) if env.agents > _CROWD else (2.8, 100, 20)
+        self.size = side + _CLOSE_UP, side + 0.4
 
-    def action_names(self, team: str, count: int) -> list[str]:
-        return ["stay", "E", "NE", "N", "NW", "W", "SW", "S", "SE"]
+    def frames(self, last: int) -> list[int]:
+        return [*range(0, last, max(math.ceil(last / self._most_frames), 2)), last]
 
     def state_text(self, state: PyTree) -> str:
         distance = np.hypot(*(state.pursuers - state.target).T).mean()
-        text = "target at ({:z.2f}, {:z.2f})".format(*state.target)
+        digits = max(2 - math.floor(math.log10(self.env.unit_length) + 0.5), 0)
+        text = "target at ({:z.{n}f}, {:z.{n}f})".format(*state.target, n=digits)
         collided = f"; {state.collided.sum():,} collided" if state.collided.any() else ""
-        return f"{text}; pursuers {distance:.2f} from it on average{collided}"
+        return f"{text}; pursuers {distance:.{digits}f} from it on average{collided}"
 
     def picture(self, axes: Axes, episode: Episode) -> Show:
-        return _Scene(axes, "", self.env, episode).show
+        share = _CLOSE_UP / self.size[0]
+        whole = axes.inset_axes((0, 0, 1 - share, 1), label="swarm")
+        corner = axes.inset_axes((1.01 - share, 0.3, share - 0.01, 0.55))
+        axes.set_axis_off()
+        return _Scene(whole, corner, episode).show
 
 
 @draw_policies.register(Pursuit)
@@ -101,55 +115,82 @@ def _draw_policy(env: Pursuit, policies: Mapping[str, PyTree], files: Files) -> 
 
 
 class _Scene:
-    """One panel's artists, which each frame moves."""
+    """One episode's artists, which each frame moves."""
 
-    def __init__(self, axes: Axes, label: str, env: Pursuit, episode: Episode) -> None:
-        pursuers, target = episode.states.pursuers, episode.states.target
-        checks.check_each("pursuers", pursuers, np.isfinite(pursuers), "places must be finite")
-        self.places = np.concatenate([target[:, None], pursuers], 1)
-        self.collided, self.last = episode.states.collided, episode.length
-        low, high = self.places.min((0, 1)), self.places.max((0, 1))
-        centre, reach = (low + high) / 2, 0.55 * max((high - low).max(), 1)
-        axes.plot(*target.T, color="0.85", linewidth=0.8, zorder=0)
-        self.bodies = _bodies(axes, env, self.places[0])
-        self.trails = axes.add_collection(LineCollection([], linewidths=1.2, zorder=1))
-        (self.marks,) = axes.plot([], [], "o", ms=13, mfc="none", mec=_COLLISION, mew=1.5, zorder=3)
-        self.caption = axes.text(0.5, 0.02, "", ha="center", color="0.4", transform=axes.transAxes)
-        axes.set(xlim=centre[0] + [-reach, reach], ylim=centre[1] + [-reach, reach], aspect="equal")
-        axes.set_title(label, parse_math=False)
+    def __init__(self, axes: Axes, corner: Axes, episode: Episode) -> None:
+        states, obstacles = episode.states, _obstacles(episode)
+        self._axes, self._states, self._env = axes, states, episode.env
+        trail, linewidth = (5, 0.6) if self._env.agents > _CROWD else (14, 1.2)
+        self._pursuers = Movers(axes, "pursuers", states.pursuers, PURSUER, trail, linewidth)
+        self._target = Movers(axes, "targets", states.target[:, None], TARGET, 14)
+        self._obstacles = discs(axes, obstacles, 0, facecolors=OBSTACLE, label="obstacles")
+        axes.plot(*states.target.T, color="0.8", linewidth=0.8, zorder=0)
+        star = {"ms": 13 * (self._env.agents > _CROWD), "mfc": TARGET, "mec": "black", "mew": 0.6}
+        (self._star,) = axes.plot([], [], "*", zorder=5, **star)  # or a crowd would hide the target
+        never = len(states.collided)
+        self._first_hit = np.where(states.collided.any(0), states.collided.argmax(0), never)
+        self._sites = states.pursuers[self._first_hit % never, np.arange(self._env.agents)]
+        red = {"mec": COLLISION, "mfc": "none", "zorder": 3}
+        (self._marks,) = axes.plot([], [], "x", ms=3.5, mew=0.9, label="collisions", **red)
+        (self._rings,) = axes.plot([], [], "o", ms=13, mew=1.2, label="new collisions", **red)
+
+        # The one to watch is the first to collide, or else the nearest to the target at the end.
+        distances = np.hypot(*(states.pursuers[-1] - states.target[-1]).T)
+        self._agent = int(np.lexsort([distances, self._first_hit])[0])
+        self._close_up = CloseUp(corner, episode, self._agent, obstacles)
+        self._lens = outline(self._env)
+        axes.add_artist(self._lens)
+        self._boxes = _framing(states.pursuers, np.vstack([states.target, obstacles]))
+        self._scale, self._caption = bodies.ScaleBar(axes), bodies.caption(axes)
+        axes.set_aspect("equal")
         axes.set_axis_off()
 
     def show(self, step: int) -> None:
-        step = min(step, self.last)
-        recent = self.places[max(step - _TRAIL, 0) : step + 1]
-        pieces = np.stack([recent[:-1], recent[1:]], 2)  # [age, body, end, 2]
-        colours = np.tile(_colours(recent.shape[1]), (len(pieces), 1, 1))
-        colours[..., 3] = np.linspace(0.05, 0.45, _TRAIL)[_TRAIL - len(pieces) :, None]
-        self.trails.set(segments=pieces.reshape(-1, 2, 2), color=colours.reshape(-1, 4))
-        self.bodies.set_offsets(self.places[step])
-        hits = self.places[: step + 1, 1:][self.collided[: step + 1]]
-        self.marks.set_data(*hits.T)
-        crashed = self.collided[step].any()
-        text = f"collision at step {step}" if crashed else f"step {step}"
-        self.caption.set(text=text, color=_COLLISION if crashed else "0.4")
+        low, high = self._boxes[:, step]
+        centre, reach = (low + high) / 2, (high - low).max() / 2 + self._close_up.reach
+        self._axes.set(xlim=centre[0] + [-reach, reach], ylim=centre[1] + [-reach, reach])
+        least = reach / (80 if self._env.agents > _CROWD else 30)
+        width = max(float(self._env.collision_radius), least)  # discs that touch have collided
+        self._pursuers.show(step, width)
+        self._target.show(step, width)
+        self._star.set_data(*self._states.target[step, :, None])
+        self._obstacles.set(widths=width, heights=width)
+        hit = self._first_hit <= step
+        self._pursuers.discs.set_facecolor(np.where(hit, COLLISION, PURSUER).tolist())
+        self._marks.set_data(*self._sites[hit].T)
+        self._rings.set_data(*self._sites[hit & (step < self._first_hit + _RINGED)].T)
+        self._lens.set_center(self._states.pursuers[step, self._agent])
+        self._close_up.show(step)
+        self._scale.show()
+        count = f"{hit.sum():,} of {len(hit):,} collided" if hit.any() else "no collision"
+        self._caption.set(text=f"step {step}, {count}", color=COLLISION if hit.any() else "0.4")
 
 
-def _bodies(axes: Axes, env: Pursuit, places: Float[ArrayLike, "bodies 2"]) -> EllipseCollection:
-    """The target and then the pursuers, to scale: discs that touch have collided."""
-    width = max(float(env.collision_radius), 0.05)
-    discs = EllipseCollection(
-        width,
-        width,
-        0,
-        units="xy",
-        offsets=places,
-        offset_transform=axes.transData,
-        facecolors=_colours(np.shape(places)[0]),
-        zorder=2,
-    )
-    axes.add_collection(discs)
-    return discs
+def _framing(
+    pursuers: Float[np.ndarray, "steps N 2"], fixed: Float[np.ndarray, "M 2"]
+) -> Float[np.ndarray, "2 steps 2"]:
+    """The corners of what each step shows: all that is yet to come, so it only ever closes in."""
+    halfway = np.minimum(np.arange(len(pursuers)), len(pursuers) // 2)
+    corners = [
+        extreme(extreme.accumulate(extreme.reduce(pursuers, 1)[::-1])[::-1], extreme.reduce(fixed))
+        for extreme in (np.minimum, np.maximum)
+    ]
+    return np.array(corners, float)[:, halfway]
 
 
-def _colours(bodies: int) -> Float[np.ndarray, "bodies 4"]:
-    return to_rgba_array([_TARGET] + [_PURSUER] * (bodies - 1))
+def _played_on(env: Pursuit, policy: Pursuer | str, seed: int) -> Episode:
+    env = unchecked(env, collision_ends=env.collision_ends or "collided")
+    return rollout(env, policy, seed=seed).episode(0)
+
+
+def _obstacles(episode: Episode) -> Float[np.ndarray, "M 2"]:
+    frame = episode.env.trajectory_frame(jax.tree.map(jnp.asarray, episode.state(0)))
+    places = np.asarray(frame.get("obstacles", np.empty((0, 2))))
+    return places[np.isfinite(places).all(1)]
+
+
+def _first_actions(policy: Pursuer, seen: Float[Array, "batch features"]) -> Int[Array, "batch"]:
+    """A policy with memory acts as it would at the start of an episode."""
+    if isinstance(policy, Policy):
+        return likeliest(policy.decide(View(seen, memory=policy.initial_memory(len(seen)))))
+    return likeliest(policy(seen))

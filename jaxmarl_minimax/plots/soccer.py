@@ -11,7 +11,8 @@ from matplotlib.patches import Rectangle
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.soccer import MOVES, LargeSoccer, State, goal_rows, positions, soccer
 from jaxmarl_minimax.metrics.rollouts import Episode, rollout
-from jaxmarl_minimax.plots.curves import COLOURS, figure, save_gif
+from jaxmarl_minimax.plots.curves import COLOURS, figure
+from jaxmarl_minimax.plots.gif import save_gif
 from jaxmarl_minimax.plots.presentation import Presentation, Show, presents
 
 _MOST_RULED = 60  # cells along a side
