@@ -52,6 +52,19 @@ def test_the_command_writes_a_released_swarm_that_runs_without_jax(run):
     assert len(np.unique(expected)) > 4
 
 
+@pytest.mark.parametrize(("sensor", "unit"), [("field", 0.01), ("ranges", 100)])
+def test_the_file_scales_its_inputs_as_the_policy_does(sensor, unit, tmp_path):
+    lengths = "speed", "target_speed", "collision_radius", "start_gap", "path_size"
+    env = jm.make("pursuit", sensor=sensor, **{x: getattr(jm.Pursuit, x) * unit for x in lengths})
+    policy = with_random_weights(jm.SharedDQN(), env, "agents")
+    jm.export(policy, tmp_path / "policy.onnx")
+    scale = np.asarray(env.observation_scale)
+    seen = (RNG.normal(0, 0.2, (4000, len(scale))) * scale).astype(np.float32)
+    (actions,) = answers(tmp_path / "policy.onnx", {"observation": seen})
+    assert (actions == policy(seen)).mean() >= 0.999
+    assert len(np.unique(actions)) > 4
+
+
 def test_minimax_dqn_gives_its_mixed_strategy(tmp_path):
     policy, path = jm.load(RELEASED / "format-1-large-soccer").policy(0), tmp_path / "row.onnx"
     as_released = [[0.14392, 0, 0, 0.02257, 0.83352]]
