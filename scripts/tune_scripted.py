@@ -36,7 +36,7 @@ def cost(env, script, generation):
 
 def minimise(cost, start):
     """The cross-entropy method, on logarithms. Each generation has fresh episodes."""
-    rng, mean, spread = np.random.default_rng(0), np.log(start), np.full(len(start), 0.35)
+    rng, mean, spread = np.random.default_rng(0), np.log(start), np.full(len(start), 0.15)
     for generation in range(GENERATIONS):
         tried = mean + spread * rng.normal(size=(POPULATION, len(mean)))
         elite = tried[np.argsort([cost(np.exp(x), generation) for x in tried])[:ELITE]]
@@ -50,13 +50,12 @@ def report(label, found, env, script):
     print(f"{label}: {found},  #", *(f"{k} {x:.3f}" for k, x in scores.items()), flush=True)
 
 
-def tune_gains(sensor, agents, start=None):
+def tune_gains(sensor, agents):
     env = jm.make("pursuit", sensor=sensor, agents=agents, horizon=200 if agents <= 64 else 400)
     now = env.baselines("agents")["scripted"]
     script = functools.partial(type(now).tuned_for, env)
-    gains = minimise(lambda x, turn: cost(env, script(x), turn), start or now.gains)
+    gains = minimise(lambda x, turn: cost(env, script(x), turn), now.gains)
     report(agents, gains, env, script(np.array(gains)))
-    return gains
 
 
 def tune_caution(sensor, term):
@@ -76,6 +75,5 @@ if __name__ == "__main__":
         for term in range(len(DISTURBED)):
             tune_caution(sensor, term)
     else:
-        gains = None
         for agents in map(int, wanted or sizes):
-            gains = tune_gains(sensor, agents, gains)
+            tune_gains(sensor, agents)

@@ -12,7 +12,9 @@ def catalogue(json: options.Json = False) -> None:
     from jaxmarl_minimax.training.presets import PRESETS
 
     presets = {
-        name: x.learner_settings | x.options | _given(restart=x.restart, steps=x.steps)
+        name: x.learner_settings
+        | x.options
+        | _given(restart=x.restart, steps=x.steps, episodes=x.episodes)
         for name, x in PRESETS.items()
     }
     sections = {

@@ -31,6 +31,7 @@ class Preset:
     options: dict[str, object] = dataclasses.field(default_factory=dict)
     restart: float | None = None
     steps: int | None = None
+    episodes: int | None = None
 
     @staticmethod
     def named(name: str) -> "Preset":
@@ -95,6 +96,33 @@ PRESETS = {
         {"training_sizes": (8, 16, 32, 64), "collision_penalty": 36.0},
         steps=100_000,
     ),
+    "smooth": Preset(Pursuit, SharedDQN, options={"travel_weight": 2.0}),
+    # Collisions are too rare to learn from, so near misses cost too. Then little exploration is
+    # needed, and the crowd that a pursuer trains in moves as it will when it is scored.
+    "thousand": Preset(
+        Pursuit,
+        SharedDQN,
+        {
+            "learning_rate": Linear(3e-3, 0.0),
+            "exploration": Ramp(1.0, 0.02, 0.1),
+            "n_step": 1,
+            "discount": 0.9,
+            "parallel": 768,
+            "validate_every": 0,
+        },
+        {
+            "agents": 1024,
+            "sensor": "ranges",
+            "horizon": 400,
+            "collision_ends": "collided",
+            "training_sizes": (16, 128, 256),
+            "near_miss_penalty": 10.0,
+            "spacing_weight": 0.0,
+            "evenness_weight": 0.0,
+        },
+        steps=40_000,
+        episodes=4,
+    ),
 }
 TABULAR_STEPS, NETWORK_STEPS = 1_000_000, 40_000
 
@@ -111,8 +139,8 @@ def preset(
     """An experiment with named settings.
 
     Args:
-        name: `"default"`; `"classic"` or `"littman"`, for tabular learners; or `"naive"` or
-            `"any-size"`, for the pursuit.
+        name: `"default"`; `"classic"` or `"littman"`, for tabular learners; or `"naive"`,
+            `"any-size"`, `"smooth"` or `"thousand"`, for the pursuit.
         game: A name or a file, as for `make`, or an environment, which is used as it is.
         learner: A learner's name, such as `"q-learning"`, or a learner, which is used as it is. By
             default, `Experiment`'s choice.
@@ -139,7 +167,7 @@ def preset(
         raise ValueError(f"the {name} preset is for a {chosen.env.__name__}, which this is not")
     if not issubclass(type(own), chosen.family):
         raise ValueError(f"the {name} preset has no settings for {type(own).__name__}")
-    return Experiment(game, own, opponent, chosen.restart, player=player)
+    return Experiment(game, own, opponent, chosen.restart, chosen.episodes, player=player)
 
 
 def steps_for(name: str, experiment: Experiment) -> int:

@@ -17,7 +17,7 @@ def measure(args):
     for agents in SIZES:
         env = jm.make("pursuit", agents=agents)
         batches = (2**16, 2**20) if args.gpu else (512, 4096)
-        alone = max(_pursuit_rate(env, max(batch // agents, 1)) for batch in batches)
+        alone = max(pursuit_rate(env, max(batch // agents, 1)) for batch in batches)
         tag = _installed("jaxmarl", agents) and max(_tag_rate(agents, x // agents) for x in batches)
         seeds, steps = (512, 2500) if args.gpu else (1, 10_000 if agents < 1000 else 2500)
         experiment = jm.Experiment(env)
@@ -60,7 +60,7 @@ def _rate(reset, step, agents, actions, envs):
     return EPISODE * envs * agents / seconds
 
 
-def _pursuit_rate(env, envs):
+def pursuit_rate(env, envs):
     def step(key, state, actions):
         outcome = env.step(key, state, actions)
         return outcome.state, env.observe(outcome.state), outcome.reward

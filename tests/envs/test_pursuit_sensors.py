@@ -74,7 +74,8 @@ def test_the_ranges_see_the_target_and_its_last_move():
     seen, states = played.observations[0], played.states
     np.testing.assert_allclose(seen[..., :2], states.pursuers[0] - states.target[0, :, None])
     np.testing.assert_allclose(seen[:, 0, 2], [0, 0.01, 0.03, 0.05], atol=1e-6)
-    assert seen.shape == (4, 3, 13)
+    np.testing.assert_allclose(seen[..., 4], np.hypot(seen[..., 0], seen[..., 1]) - 0.1, 1e-6)
+    assert seen.shape == (4, 3, 14)
 
 
 def test_a_large_swarm_starts_alike_with_either_sensor():

@@ -58,7 +58,7 @@ def test_the_unit_is_the_median_of_the_lengths():
     assert scaled(100, own_path, path=lambda step: [step, 0]).unit_length == pytest.approx(100)
 
 
-@pytest.mark.parametrize(("sensor", "own", "latency"), [("field", 2, (0, 2)), ("ranges", 4, 2)])
+@pytest.mark.parametrize(("sensor", "own", "latency"), [("field", 2, (0, 2)), ("ranges", 5, 2)])
 def test_latency_delays_only_the_sense_of_the_others(sensor, own, latency):
     env = jm.make("pursuit", sensor=sensor, latency=latency, start_width=0.7, horizon=4)
     played = jm.rollout(env, lambda seen: jnp.arange(8) % 2, 12)

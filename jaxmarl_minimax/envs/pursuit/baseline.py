@@ -16,13 +16,17 @@ Gains = tuple[float, ...] | Float[Array | np.ndarray, "gains"]
 
 # The gains by swarm size, and the caution, from scripts/tune_scripted.py.
 FIELD_GAINS = {
-    8: (0.0122, 0.0063, 0.0615, 1, 2, 1),
+    8: (0.0208, 0.00896, 0.0834, 0.35, 2.16, 1.1),
     16: (0.0113, 0.0078, 0.0828, 1, 2, 1),
     32: (0.0121, 0.0088, 0.1004, 1, 2, 1),
     64: (0.0303, 0.0099, 0.1626, 1, 2, 1),
 }
 FIELD_CAUTION = 1.0, 1.5, 1.5, 0.7
-RANGES_GAINS = {8: (3.0, 1.3, 3.0, 1.5, 100.0, 0.1, 0.1)}
+RANGES_GAINS = {
+    8: (1.57, 1.63, 3.18, 0.861, 121.0, 0.0394, 0.233),
+    64: (0.948, 3.47, 5.09, 0.887, 111.0, 0.0267, 0.997),
+    256: (1.37, 3.56, 2.57, 0.893, 88.0, 0.0242, 1.23),
+}
 RANGES_CAUTION = 1.0, 1.5, 1.5, 0.1
 
 
@@ -84,10 +88,10 @@ class RangesScript:
         gains = _interpolated(RANGES_GAINS, env.agents) if gains is None else gains
         return cls(gains, env.speed, env.collision_radius, _margin(env, caution))
 
-    def __call__(self, observations: Float[Array, "*batch 13"]) -> Int[Array, "*batch"]:
+    def __call__(self, observations: Float[Array, "*batch 14"]) -> Int[Array, "*batch"]:
         stiffness, room, target_stiffness, target_room, veto, effort, drift = self.gains
         seen = jnp.moveaxis(observations, -1, 0) / self.speed
-        (x, y, drift_x, drift_y), gaps = seen[:4], seen[4:] - self.margin / self.speed
+        (x, y, drift_x, drift_y), gaps = seen[:4], seen[5:] - self.margin / self.speed
         costs = []
         for (move_x, move_y), gap in zip(MOVES, gaps, strict=True):
             distance = lengths(jnp.stack([x - drift_x + move_x, y - drift_y + move_y], -1))

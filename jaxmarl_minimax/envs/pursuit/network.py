@@ -53,27 +53,33 @@ class Lookahead(nn.Module):
     inputs level off with distance, so it acts sensibly from further away than it ever trained.
     """
 
-    hidden: tuple[int, ...] = (32, 16)
+    hidden: tuple[int, ...] = (32, 32)
 
     @nn.compact
-    def __call__(self, observations: Float[Array, "batch 13"]) -> Float[Array, "batch 9"]:
+    def __call__(self, observations: Float[Array, "batch 14"]) -> Float[Array, "batch 9"]:
         seen = observations.T / _STEP
-        (x, y, drift_x, drift_y), gaps = jnp.split(seen[:4], 4), seen[4:]
+        (x, y, drift_x, drift_y, target_gap), gaps = jnp.split(seen[:5], 5), seen[5:]
         move_x, move_y = jnp.array(MOVES, seen.dtype).T[:, :, None]
+        radius = jnp.sqrt(x * x + y * y) - target_gap
         x, y = x - drift_x + move_x, y - drift_y + move_y
         distance = jnp.sqrt(x * x + y * y)
+        target_gaps = distance - radius
+        tightest = jnp.minimum(gaps, target_gaps)
 
-        def turned(eighths: int) -> Float[Array, "9 batch"]:
-            return jnp.concatenate([gaps[:1], jnp.roll(gaps[1:], eighths, 0)])
+        def beside(eighths: int) -> Float[Array, "9 batch"]:
+            """The wider gap of the two moves that are this far round. Staying has its own."""
+            either = (jnp.roll(gaps[1:], x, 0) for x in (eighths, -eighths))
+            return jnp.concatenate([gaps[:1], jnp.maximum(*either)])
 
+        best = tightest.max(0, keepdims=True)
+        wide = gaps, gaps[:1], beside(1), beside(2), beside(4), best
         features = [
-            *(gaps / 2 - 1, jnp.clip(gaps, 0, 1.5) * 2 - 2, gaps[:1] / 2 - 1),
-            *(
-                jnp.maximum(turned(1), turned(-1)) / 2 - 1,
-                jnp.maximum(turned(2), turned(-2)) / 2 - 1,
-            ),
-            *(turned(4) / 2 - 1, gaps[1:].max(0, keepdims=True) / 2 - 1),
-            *(distance - distance[:1], 8 / (distance + 2) - 1, 40 / (distance[:1] + 20) - 1),
+            *(x / 2 - 1 for x in wide),
+            *(jnp.clip(2 - 2 * x, 0, 3) for x in (gaps, gaps[:1], target_gaps, best)),
+            *(jnp.clip(1 - 30 * x, 0, 2) for x in (gaps, target_gaps)),  # about to touch
+            distance - distance[:1],
+            8 / (jnp.abs(target_gaps) + 4) - 1,
+            40 / (distance[:1] + 20) - 1,
             2.5 * (x * drift_x + y * drift_y) / (distance + 1),
             2.5 * (move_x * drift_x + move_y * drift_y),
             move_x * move_x + move_y * move_y - 1,

@@ -211,14 +211,19 @@ class Pursuit:
         return self.state_at(pursuers, phase, step, obstacles, drawn, keys[2] if keys else None)
 
     def observe(self, state: State) -> Float[Array, "N features"]:
-        """The offset from the target; then the field, or the target's last move and the ranges."""
+        """The offset from the target first, and the sense of the others last.
+
+        Between them, the ranges have the target's last move and the gap to the target.
+        """
         errors = (0, 0) if state.target_errors is None else state.target_errors
         target = state.target[None] + errors[0]
-        parts = [state.pursuers - target, state.sensed]
-        if self.sensor == "ranges":
-            last = self.target_at(state.phase, state.step - 1)[None] + errors[1]
-            parts.insert(1, jnp.broadcast_to(target - last, state.pursuers.shape))
-        return jnp.concatenate(parts, -1)
+        offset = state.pursuers - target
+        if self.sensor == "field":
+            return jnp.concatenate([offset, state.sensed], -1)
+        last = self.target_at(state.phase, state.step - 1)[None] + errors[1]
+        gap = lengths(offset)[:, None] - self.collision_radius
+        move = jnp.broadcast_to(target - last, offset.shape)
+        return jnp.concatenate([offset, move, gap, state.sensed], -1)
 
     def step(self, key: PRNGKeyArray, state: State, actions: Int[ArrayLike, "N"]) -> Step:
         """Only noise uses `key`."""
@@ -289,7 +294,7 @@ class Pursuit:
     def observation_scale(self) -> Float[Array, "features"]:
         """How many times as large each feature is as in the default task."""
         if self.sensor == "ranges":
-            return jnp.full(4 + len(MOVES), _or_one(self.speed / Pursuit.speed), float)
+            return jnp.full(5 + len(MOVES), _or_one(self.speed / Pursuit.speed), float)
         length = _or_one(self._berth / Pursuit.collision_radius)
         return jnp.array([length, length, *[_or_one(self.charge) / length**2] * 2], float)
 
