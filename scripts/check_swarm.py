@@ -53,17 +53,19 @@ def _by_episode(env, pursuers, target, collided, obstacles=None):
     others = target[:, :, None] if obstacles is None else np.dstack([target[:, :, None], obstacles])
     crashed = np.array([_crashed(env, *x) for x in zip(pursuers, others, strict=True)])
     assert (crashed != collided.any(1)).mean() < 1e-3, "the environment saw other collisions"
-    late, goal = (x[:, -101:] @ np.array([1, 1j]) for x in (pursuers, target))
-    steps, heading, sharp = np.diff(late, axis=1), 0j, 0
-    for step in steps.swapaxes(0, 1):  # a pause between two moves hides no turn
-        sharp += (abs(np.angle(step * np.conj(heading))) > 1.58) & (step * heading != 0)
-        heading = np.where(step != 0, step, heading)
+    places, goal = (
+        np.ascontiguousarray(x, float).view(complex)[..., 0] for x in (pursuers, target)
+    )
+    steps = np.diff(places, axis=1)
+    # A pause between two moves hides no turn.
+    latest = np.maximum.accumulate((steps != 0) * np.arange(env.horizon)[:, None], 1)
+    late, heading = steps[:, -100:], np.take_along_axis(steps, latest[:, -101:-1], 1)
     return (
         1 - crashed.mean(1),
-        abs(late - goal[..., None])[:, 1:].mean((1, 2)),
-        (steps != 0).sum((1, 2)),
-        sharp.sum(1),
-        abs(steps).sum(1).mean(1) - abs(np.diff(goal)).sum(1),
+        abs(places[:, -100:] - goal[:, -100:, None]).mean((1, 2)),
+        (late != 0).sum((1, 2)),
+        ((late * heading.conj()).real < -0.01 * abs(late * heading)).sum((1, 2)),
+        abs(late).sum(1).mean(1) - abs(np.diff(goal[:, -101:])).sum(1),
     )
 
 

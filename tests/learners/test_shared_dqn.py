@@ -8,7 +8,7 @@ import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.core.networks import MLP
-from jaxmarl_minimax.envs.pursuit.network import Compass
+from jaxmarl_minimax.envs.pursuit.network import Compass, Lookahead
 
 KEY = jax.random.key(0)
 SMALL = {"parallel": 32, "batch_size": 64, "replay_size": 1000, "validate_every": 0}
@@ -85,6 +85,19 @@ def test_the_compass_turns_and_flips_with_the_plane():
     np.testing.assert_allclose(q(turned)[:, [0, 2, 3, 4, 5, 6, 7, 8, 1]], q(seen), atol=1e-4)
     flipped = seen * np.float32([1, -1, 1, -1])
     np.testing.assert_allclose(q(flipped)[:, [0, 1, 8, 7, 6, 5, 4, 3, 2]], q(seen), atol=1e-4)
+    assert np.isfinite(q(0 * seen)).all()
+
+
+def test_the_lookahead_turns_and_flips_with_the_moves():
+    network, seen = Lookahead((16,)), 0.1 * np.array(jax.random.normal(KEY, (50, 14)))
+    q = jax.jit(lambda x: network.apply(network.init(KEY, x), x))
+    vectors = seen[:, :4].copy().view(np.complex64)
+    for changed, order in (
+        (vectors * np.exp(0.25j * np.pi), [0, 8, 1, 2, 3, 4, 5, 6, 7]),
+        (vectors.conj(), [0, 1, 8, 7, 6, 5, 4, 3, 2]),
+    ):
+        parts = np.complex64(changed).view(np.float32), seen[:, 4:5], seen[:, 5:][:, order]
+        np.testing.assert_allclose(q(np.hstack(parts)), q(seen)[:, order], atol=1e-4)
     assert np.isfinite(q(0 * seen)).all()
 
 

@@ -21,6 +21,11 @@ def test_a_pursuit_loads_whole():
     assert (experiment.env.agents, experiment.learner.discount, experiment.episodes) == (3, 0.85, 4)
 
 
+def test_a_pursuit_keeps_the_scales_that_it_was_trained_with():
+    experiment = jm.load(Path(__file__).with_name("format-1-pursuit")).experiment()
+    assert (experiment.env.unit, experiment.learner.normalise) == (1, False)
+
+
 def test_large_soccer_loads_whole():
     result = jm.load(Path(__file__).with_name("format-1-large-soccer"))
     assert set(result.metrics) == {"against_random", "value"}

@@ -11,6 +11,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import jaxmarl_minimax as jm
+from scripts import check_swarm
 
 KEY = jax.random.key(0)
 
@@ -35,6 +36,25 @@ def test_scores_are_those_of_the_trajectories_and_a_collision_repeats_its_frame(
     for target, collided in zip(frames["target"], frames["collided"].any(-1), strict=True):
         moved = (target[1:] != target[:-1]).any(-1)
         np.testing.assert_array_equal(moved, ~collided[:-1])
+
+
+def test_scores_go_on_after_a_collision_and_the_return_does_not():
+    def wander(seen):
+        return (1e4 * seen[:, 0]).astype(int) % 9
+
+    options = {"agents": 6, "obstacles": 2}
+    ends, goes_on = (jm.make("pursuit", collision_ends=x, **options) for x in (None, "collided"))
+    scores = jm.evaluate(ends, wander, 10, seed=check_swarm.FRESH)
+    by_hand = check_swarm.figures(goes_on, wander, 10)
+    assert 0.2 < scores["safe"] == pytest.approx(by_hand["safe"])
+    assert scores["safe"] < 0.9
+    assert scores["sharp_turns"] == pytest.approx(by_hand["sharp turns"], rel=1e-4)
+    assert 100 * (scores["travel"] - 0.02) == pytest.approx(by_hand["extra travel"], rel=1e-3)
+    played = jm.rollout(goes_on, wander, 10, seed=check_swarm.FRESH)
+    offsets = played.states.pursuers - played.states.target[:, :, None]
+    assert scores["final_distance"] == pytest.approx(np.hypot(*offsets[:, -50:].T).mean(), 1e-4)
+    before = played.states.collided[:, :-1].any(-1).cumsum(1) == 0
+    assert scores["return"] == pytest.approx((played.rewards.mean(-1) * before).sum() / 10, 1e-4)
 
 
 def test_the_commands_train_a_swarm_that_keeps_formation(run, tmp_path):

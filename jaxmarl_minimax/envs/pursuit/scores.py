@@ -37,9 +37,11 @@ class Scored:
     env: PyTree
 
     def __getattr__(self, name: str) -> PyTree:
-        if name not in ("actions", "horizon", "q_network"):
-            raise AttributeError(name)
-        return getattr(self.env, name)
+        if name in ("actions", "horizon"):
+            return getattr(self.env, name)
+        if name in ("legal", "live_agents") and hasattr(self.env, name):  # as a subclass may
+            return lambda record: getattr(self.env, name)(record.state)
+        raise AttributeError(name)
 
     def reset(self, key: PRNGKeyArray) -> Record:
         state, none = self.env.reset(key), jnp.int32(0)
@@ -51,7 +53,6 @@ class Scored:
 
     def step(self, key: PRNGKeyArray, record: Record, actions: Int[Array, "N"]) -> Step:
         step = unchecked(self.env, collision_ends="collided").step(key, record.state, actions)
-        ended = self.env.collision_ends != "collided" and record.crashed.any()
         moved, eighths = actions > 0, jnp.abs(actions - record.heading)
         sharp = moved & (record.heading > 0) & (eighths > 2) & (eighths < 6)
         later = Record(
@@ -62,9 +63,10 @@ class Scored:
             sharp.sum(dtype=jnp.int32),
             lengths(step.state.pursuers - record.state.pursuers).mean(),
         )
-        # Where each pursuer's episode is its own, the swarm's is over only if all end at once.
-        terminated = step.terminated & (self.env.collision_ends == "collided")
-        return Step(later, jnp.where(ended, 0, step.reward), terminated, step.truncated)
+        if self.env.collision_ends == "collided":
+            return step._replace(state=later)
+        reward = jnp.where(record.crashed.any(), 0, step.reward)
+        return Step(later, reward, step.terminated & ~step.state.collided, step.truncated)
 
     def measure(self, record: Record) -> dict[str, Array]:
         tallies = {name: getattr(record, name) for name in ("moves", "sharp_turns", "travel")}
