@@ -14,6 +14,7 @@ from jaxtyping import PyTree
 from jaxmarl_minimax.core import checks, references
 from jaxmarl_minimax.core.pytree import assign
 from jaxmarl_minimax.envs import standard_games
+from jaxmarl_minimax.envs.goofspiel import goofspiel
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.names import Frame
 from jaxmarl_minimax.envs.pursuit.task import Pursuit
@@ -29,7 +30,7 @@ GAMES: dict[str, Callable[..., PyTree]] = {
     "soccer": soccer,
     "big-match": standard_games.big_match,
     "blotto": standard_games.blotto,
-    "goofspiel": standard_games.goofspiel,
+    "goofspiel": goofspiel,
     "oshi-zumo": standard_games.oshi_zumo,
     "random": standard_games.random_game,
     "large-soccer": LargeSoccer,

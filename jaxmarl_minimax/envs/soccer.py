@@ -3,6 +3,7 @@
 The rules and the features are written once, for NumPy or JAX (`xp`). `soccer` tabulates them.
 """
 
+import itertools
 from types import ModuleType
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Bool, Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step
@@ -22,6 +23,7 @@ Integers = Int[Array | np.ndarray, "..."]
 
 MOVES = {"N": (-1, 0), "S": (1, 0), "E": (0, 1), "W": (0, -1), "stand": (0, 0)}
 MOST_CELLS = 700  # just under a million states
+_STATES_AT_ONCE = 2048
 _LONGEST_SIDE = 10_000
 _NEAR = 3  # edges and opponents up to this far away have features of their own
 
@@ -157,24 +159,22 @@ def soccer(rows: int = 4, cols: int = 5, discount: Number = 0.9) -> MarkovGame:
             " large-soccer has no such limit"
         )
 
-    def number(a: ArrayLike, b: ArrayLike, holder: ArrayLike) -> Int[np.ndarray, "..."]:
-        a, b = np.asarray(a), np.asarray(b)
-        return np.asarray((a * (cells - 1) + b - (b > a)) * 2 + holder)
-
-    states = State(*(x.astype(np.int32) for x in positions(cells)))
-    spread = State(*(x[:, None, None] for x in states))
-    actions = np.arange(len(MOVES))[:, None], np.arange(len(MOVES))
-    outcomes = [rules._play(np, spread, actions, first) for first in (0, 1)]
-    reward = np.stack([reward for _, reward in outcomes], -1)
-    successor = np.stack([number(*state) for state, _ in outcomes], -1)
-    initial = np.zeros(len(reward))
-    initial[number(*rules._kick_off(), np.arange(2))] = 0.5
+    states = rules.state_at(np.arange(rules.state_count, dtype=np.int32))
+    shape = rules.state_count, len(MOVES), len(MOVES), 2
+    reward, successor = np.empty(shape, np.int8), np.empty(shape, np.int32)
+    # With a few states at a time, and as the last axis, NumPy works on long rows that are in cache.
+    actions = np.arange(len(MOVES))[:, None, None], np.arange(len(MOVES))[:, None]
+    for start, first in itertools.product(range(0, len(reward), _STATES_AT_ONCE), (0, 1)):
+        some = slice(start, start + _STATES_AT_ONCE)
+        after, goal = rules._play(np, State._make(x[some] for x in states), actions, first)
+        for table, entries in (reward, goal), (successor, rules.number(after)):
+            table[some, :, :, first] = np.moveaxis(entries, -1, 0)
     return MarkovGame(
         reward,
         successor,
         np.full(reward.shape, 0.5, np.float32),
         reward != 0,
-        initial=initial,
+        initial=rules.start_probability(states),
         discount=discount,
         observations=rules._features(np, states),
     )

@@ -1,22 +1,17 @@
 """The games that papers use beside soccer. `docs/games.md` gives their rules."""
 
-import functools
 import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import ArrayLike, Int
+from jaxtyping import ArrayLike, Bool, Int
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
 from jaxmarl_minimax.envs.markov_game import MarkovGame
+from jaxmarl_minimax.envs.reachable import Codes, Expansion, reachable
 
 _MOST_ACTIONS = 1000
-
-Ring = tuple[int, int, int]  # each side's coins, and the wrestler's place
-Hand = tuple[int, ...]
-Cards = tuple[Hand, Hand, Hand, int]  # hands, deck, prize showing
 
 
 def big_match(discount: ArrayLike = 0.9) -> MarkovGame:
@@ -34,44 +29,31 @@ def oshi_zumo(
     checks.check_count("size", size, 1, 5)
     checks.check_count("min_bid", min_bid, 0, coins)
 
-    def bids(ring: Ring) -> tuple[range, range]:
-        row, col = (range(min(min_bid, purse), purse + 1) for purse in ring[:2])
-        return row, col
+    bids, shape = np.arange(coins + 1, dtype=np.int32), (coins + 1, coins + 1, 2 * size + 1)
+    a, b = bids[:, None, None], bids[:, None]
 
-    def outcomes(ring: Ring, a: int, b: int) -> Iterator[tuple[float, float, Ring | None]]:
-        row, col, place = after = ring[0] - a, ring[1] - b, ring[2] + (a > b) - (a < b)
-        over = abs(place) > size or row == col == 0
-        yield (1, (place > 0) - (place < 0), None) if over else (1, 0, after)
+    def rings(codes: Codes) -> tuple[Codes, ...]:
+        """Each side's coins, and the wrestler's place."""
+        row, col, place = np.array(np.unravel_index(codes, shape), np.int32)
+        return row, col, place - size
 
-    start, actions = (coins, coins, 0), range(coins + 1)
-    return MarkovGame.from_rules(start, outcomes, actions, actions, legal=bids, discount=discount)
+    def code(row: ArrayLike, col: ArrayLike, place: ArrayLike) -> Int[np.ndarray, "..."]:
+        return np.asarray((row * shape[1] + col) * shape[2] + (place + size))
 
+    def legal(purses: Codes) -> Bool[np.ndarray, "states bids"]:
+        return (bids >= np.minimum(min_bid, purses)[:, None]) & (bids <= purses[:, None])
 
-def goofspiel(cards: int = 5, discount: ArrayLike = 1) -> MarkovGame:
-    """Both sides bid a card for each prize in a shuffled deck. Action i is the card i + 1."""
-    checks.check_count("cards", cards, 1, 6)
-    suit = tuple(range(1, cards + 1))
+    def expand(codes: Codes) -> Expansion:
+        ring = rings(codes)
+        row, col, place = (x[:, None, None, None] for x in ring)
+        row, col, place = row - a, col - b, place.astype(np.int8) + np.sign(a - b).astype(np.int8)
+        over = (abs(place) > size) | ((row == 0) & (col == 0))
+        moves = np.ones((1, 1, 1, 1), np.int8), np.sign(place) * over, code(row, col, place), over
+        return Expansion._make([*moves, *map(legal, ring[:2])])
 
-    @functools.cache
-    def without(hand: Hand, card: int) -> Hand:
-        return tuple(other for other in hand if other != card)
-
-    def outcomes(table: Cards, a: int, b: int) -> Iterator[tuple[float, float, Cards | None]]:
-        row, col, deck, prize = table
-        reward = prize * ((a > b) - (a < b))
-        if not deck:
-            yield 1, reward, None
-        for card in deck:
-            yield (
-                1 / len(deck),
-                reward,
-                (without(row, a), without(col, b), without(deck, card), card),
-            )
-
-    start = {(suit, suit, without(suit, prize), prize): 1 / cards for prize in suit}
-    return MarkovGame.from_rules(
-        start, outcomes, suit, suit, legal=lambda table: table[:2], discount=discount
-    )
+    tables, codes = reachable(code(coins, coins, 0)[None], math.prod(shape), expand)
+    names = zip(*(x.tolist() for x in rings(codes)), strict=True)
+    return MarkovGame(**tables, discount=discount).named(names, range(coins + 1), range(coins + 1))
 
 
 def blotto(

@@ -77,7 +77,10 @@ def check_finite(name: str, payoffs: Numbers) -> None:
 
 
 def _held(values: Numbers) -> Numbers:
-    return _within(values.astype(float), float(jnp.finfo(jnp.result_type(float)).max))
+    most = float(jnp.finfo(jnp.result_type(float)).max)
+    if isinstance(values, np.ndarray) and max(-float(values.min()), float(values.max())) <= most:
+        return np.ones(values.shape, bool)  # much sooner than by way of float64
+    return _within(values.astype(float), most)
 
 
 def _within(values: Numbers, most: float) -> Numbers:

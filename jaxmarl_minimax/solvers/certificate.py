@@ -79,6 +79,12 @@ def allowed_gap(tolerance: ArrayLike) -> Float[Array | np.ndarray, ""]:
     return xp.asarray(xp.maximum(1e-4, 10 * tolerance))
 
 
+def allowed_share(tolerance: ArrayLike, discount: Scalar) -> Scalar:
+    """`allowed_gap`, and what policies lose by being rounded to the type of `discount`."""
+    steps = jnp.where(discount < 1, 1 / (1 - jnp.float64(discount)), 1)
+    return allowed_gap(tolerance) + rounding_gap(discount.dtype) * steps
+
+
 def rounding_gap(dtype: DTypeLike) -> float:
     """The share of the payoff range that is lost by rounding both strategies to `dtype`."""
     return 4 * float(jnp.finfo(dtype).eps)

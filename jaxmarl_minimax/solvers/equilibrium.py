@@ -14,7 +14,7 @@ from jaxmarl_minimax.core.numbered import NumberedGame
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Backup, Game
-from jaxmarl_minimax.solvers.certificate import GameSolution, Side, allowed_gap
+from jaxmarl_minimax.solvers.certificate import GameSolution, Side, allowed_share
 from jaxmarl_minimax.solvers.direct import fallback
 from jaxmarl_minimax.solvers.gauss_seidel import driver, iteration, tabulation
 from jaxmarl_minimax.solvers.gauss_seidel.tabulation import PolicyFunction
@@ -58,7 +58,9 @@ def solve_game(
         return swept or _solve_tables(tabulation.listed(stages), search.tolerance, max_iterations)
     game = cast(Game, game)
     tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
-    return _solve_tables(game, tolerance, max_iterations)
+    search = Search(np.zeros(game.initial.shape, game.initial.dtype), tolerance, max_iterations)
+    swept = driver.on_tables(iteration.solve, game, search, progress=progress)
+    return swept or _solve_tables(game, tolerance, max_iterations)
 
 
 def _solve_tables(game: Game, tolerance: ArrayLike, max_iterations: ArrayLike) -> GameSolution:
@@ -139,8 +141,7 @@ def _proven(
     # Where play can stall, settled values say nothing of the policies, so each state is checked.
     floor = jnp.where(may_stall, bellman.start_value(game, stakes), stakes.max())
     stakes = jnp.maximum(jnp.float64(stakes), floor)
-    rounding = 4 * jnp.finfo(dtype).eps * jnp.where(game.discount < 1, bellman.horizon_of(game), 1)
-    allowed = (allowed_gap(tolerance) + rounding) * stakes
+    allowed = allowed_share(tolerance, game.discount.astype(dtype)) * stakes
     nothing = 1e-20 * bellman.smallest_reward(stakes)
     converged = found.converged & (upper.values - lower.values <= allowed + nothing).all()
     value = jnp.clip(bellman.start_value(game, found.values), lower.value, upper.value)

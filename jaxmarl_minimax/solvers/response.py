@@ -20,6 +20,8 @@ from jaxmarl_minimax.solvers.gauss_seidel import driver, iteration, tabulation
 from jaxmarl_minimax.solvers.gauss_seidel.tabulation import PolicyFunction
 from jaxmarl_minimax.solvers.mdp import Response, Search
 
+_SWEEPS = {"row": iteration.respond_to_row, "col": iteration.respond_to_col}
+
 
 def best_response(
     game: Game | NumberedGame,
@@ -53,7 +55,9 @@ def best_response(
     policy = as_policy("policy", policy, game.row_legal if player == "row" else game.col_legal)
     guess = np.zeros(game.initial.shape, game.initial.dtype) if start is None else start
     checks.check_shape("start", guess, game.initial.shape, "[S]")
-    return respond(game, policy, player, Search(guess, tolerance, max_iterations))
+    search, task = Search(guess, tolerance, max_iterations), _SWEEPS[player]
+    swept = policy.ndim == 2 and driver.on_tables(task, game, search, policy, progress=progress)
+    return swept or respond(game, policy, player, search)
 
 
 def owner(policy: Table | PolicyFunction, player: Side | None) -> Side:
@@ -81,14 +85,13 @@ def _respond_to_functions(
     given = tabulation.policy_table(stages, policy, player, shown) if callable(policy) else policy
     table = as_policy("policy", given, tabulation.legal_table(stages, player))
     del given  # as large as the table
-    task = iteration.respond_to_row if player == "row" else iteration.respond_to_col
 
     def each(policy: Float[Array, "*batch S A"]) -> Response:
         if policy.ndim > 2 and driver.is_staged(stages, search, policy):
             return jax.vmap(each)(policy)
         if policy.ndim > 2:
             return jax.tree.map(lambda *x: jnp.stack(x), *map(each, policy))
-        found = driver.on_functions(task, stages, search, policy, progress=shown)
+        found = driver.on_functions(_SWEEPS[player], stages, search, policy, progress=shown)
         return found or respond(tabulation.listed(stages), policy, player, search)
 
     return each(table)

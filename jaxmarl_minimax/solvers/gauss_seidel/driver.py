@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TypeGuard, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,19 +13,32 @@ from jaxtyping import ArrayLike, Float, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.memory import check_fits, free_memory
 from jaxmarl_minimax.core.numbered import NumberedGame
-from jaxmarl_minimax.kernels import array_kernel
+from jaxmarl_minimax.core.pytree import unchecked
+from jaxmarl_minimax.kernels import Index, array_kernel, indices, kernel
 from jaxmarl_minimax.solvers import bellman
+from jaxmarl_minimax.solvers.bellman import Game
+from jaxmarl_minimax.solvers.certificate import GameSolution
 from jaxmarl_minimax.solvers.gauss_seidel import faults
-from jaxmarl_minimax.solvers.gauss_seidel.stages import Functions, Stages, outcome_count, shapes_of
+from jaxmarl_minimax.solvers.gauss_seidel.stages import (
+    Functions,
+    Stages,
+    Tables,
+    outcome_count,
+    shapes_of,
+)
 from jaxmarl_minimax.solvers.gauss_seidel.sweepers import InKernel, OnThreads
-from jaxmarl_minimax.solvers.mdp import Search
+from jaxmarl_minimax.solvers.gauss_seidel.topology import forward_order
+from jaxmarl_minimax.solvers.mdp import Response, Search
 
-Answer = TypeVar("Answer")
+Answer = TypeVar("Answer", GameSolution, Response)
 Task = Callable[..., Answer]  # of a `Sweeper`, a `Search`, and its own arguments
 
 _MOST_LISTED_OUTCOMES = 2**25
+_PATIENCE = 400  # sweeps
+# Smaller tables are solved before the sweeps' programs would have compiled.
+_OUTCOMES_TO_SWEEP, _STATES_TO_ORDER = 2**20, 2**12
 _OUTCOMES_WORTH_A_BAR = 2**22
-_BYTES_OF_VALUES = 48  # for each state: the values, their bounds, and a sweep's copy
+_BYTES_OF_VALUES = 80  # for each state: the values, their bounds, and the last few iterates
 
 
 def is_functions(game: object) -> TypeGuard[NumberedGame]:
@@ -67,20 +81,70 @@ def shows_progress(stages: Stages, progress: bool | None) -> bool:
 def on_functions(
     task: Task[Answer], stages: Functions, search: Search, *args: PyTree, progress: bool
 ) -> Answer | None:
-    """What `task` finds; or None where play may stall, and the game is small enough to list."""
+    """What `task` finds; or None, if the game is better listed and left to the other solvers."""
     if is_staged(stages, search, args):
         return _in_kernel(task)(stages, search, *args)
     with OnThreads.started(stages, progress) as sweeper:
         faults.check_rules(stages, sweeper.survey)
-        if not sweeper.acyclic and stages.discount > bellman.SLOW_DISCOUNT:
-            if stages.count * outcome_count(stages) <= _MOST_LISTED_OUTCOMES:
-                return None
-            if stages.discount == 1:
-                raise ValueError(
-                    f"at discount 1, a game of over {_MOST_LISTED_OUTCOMES:,} outcomes is solved"
-                    " only if every move leads to a state with a higher number; lower the discount"
-                )
+        if stages.count * outcome_count(stages) <= _MOST_LISTED_OUTCOMES:
+            return _unless_slow(task, sweeper, search, *args)
+        if not sweeper.acyclic and np.asarray(stages.discount) == 1:
+            raise ValueError(
+                f"at discount 1, a game of over {_MOST_LISTED_OUTCOMES:,} outcomes is solved only"
+                " if every move leads to a state with a higher number; lower the discount"
+            )
         return task(sweeper, search, *args)
+
+
+def on_tables(
+    task: Task[Answer], game: Game, search: Search, *policies: Array, progress: bool | None
+) -> Answer | None:
+    """What `task` finds; or None, if the game is better left to the other solvers."""
+    large = game.reward.size >= _OUTCOMES_TO_SWEEP
+    if not large and len(game.initial) < _STATES_TO_ORDER:
+        return None
+    if is_staged(game, search, policies) or not _is_on_cpu(game.reward):
+        return None
+    order = forward_order(game)
+    if order is None and (not large or bellman.may_be_slow(game)):
+        return None
+    order = None if order is None or (np.diff(order) > 0).all() else order
+    if order is not None:
+        search = search._replace(start=np.asarray(search.start)[order])
+        policies = tuple(policy[order] for policy in policies)
+    stages = Tables.of(game, order)
+    with OnThreads.started(stages, shows_progress(stages, progress)) as sweeper:
+        found = _unless_slow(task, sweeper, search, *policies)
+    if isinstance(found, GameSolution):
+        found = unchecked(found, q=_each_payoffs(stages, found.values, indices(stages.count)))
+    if found is None or order is None:
+        return found
+    places = np.argsort(order)
+    return jax.tree.map(lambda x: x[places] if x.ndim else x, found)
+
+
+def _unless_slow(
+    task: Task[Answer], sweeper: OnThreads, search: Search, *args: PyTree
+) -> Answer | None:
+    """Where sweeps are slow, Newton's method or linear solves do better."""
+    if not sweeper.acyclic and np.asarray(sweeper.stages.discount) > bellman.SLOW_DISCOUNT:
+        return None
+    limit = np.minimum(search.max_iterations, _PATIENCE)
+    found = task(sweeper, search._replace(max_iterations=limit), *args)
+    return found if found.converged else None
+
+
+def _payoffs(stages: Stages, values: Float[Array, "S"], number: Index) -> Float[Array, "A B"]:
+    stage = stages.at(number)
+    q = stage.payoffs(lambda numbers: jnp.float64(values[numbers]))
+    return jnp.where(stage.jointly_legal(), q, 0).astype(values.dtype)
+
+
+_each_payoffs = jax.jit(jax.vmap(kernel(_payoffs), (None, None, 0)))
+
+
+def _is_on_cpu(table: Array) -> bool:
+    return all(device.platform == "cpu" for device in getattr(table, "devices", tuple)())
 
 
 def is_staged(*trees: PyTree) -> bool:

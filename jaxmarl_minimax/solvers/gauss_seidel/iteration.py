@@ -1,4 +1,7 @@
-"""Sweeping until the values settle: for a best response, and for an equilibrium with its proof."""
+"""Sweeping until the values settle: for a best response, and for an equilibrium with its proof.
+
+Each step between two sweeps is a kernel, which compiles much sooner than XLA's own code would.
+"""
 
 from typing import NamedTuple
 
@@ -6,19 +9,28 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Bool, Float, Int, PyTree
+from jaxtyping import ArrayLike, Bool, Float, Int
 
+from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Values
-from jaxmarl_minimax.solvers.certificate import GameSolution, Scalar, Side, allowed_gap
-from jaxmarl_minimax.solvers.gauss_seidel import rules
+from jaxmarl_minimax.solvers.certificate import (
+    GameSolution,
+    Scalar,
+    Side,
+    allowed_gap,
+    allowed_share,
+)
+from jaxmarl_minimax.solvers.gauss_seidel import extrapolation, rules
 from jaxmarl_minimax.solvers.gauss_seidel.block import Report
+from jaxmarl_minimax.solvers.gauss_seidel.extrapolation import History
 from jaxmarl_minimax.solvers.gauss_seidel.rules import Orders, Reply, Rule
 from jaxmarl_minimax.solvers.gauss_seidel.stages import shapes_of
-from jaxmarl_minimax.solvers.gauss_seidel.sweepers import Blocks, Kept, Sweeper
+from jaxmarl_minimax.solvers.gauss_seidel.sweepers import Kept, Sweeper
 from jaxmarl_minimax.solvers.mdp import Response, Search
 
 _LOOSENESS = 0.1  # of the last sweep's largest change
+_WIDEST_GUESS = 64  # at a bound, in tolerances
 
 
 class _Status(NamedTuple):
@@ -26,14 +38,15 @@ class _Status(NamedTuple):
 
     report: Report
     orders: Orders
+    acyclic: Bool[Array, ""]
+    limit: Int[Array, ""]
     sweeps: Int[Array, ""]
     converged: Bool[Array, ""]
     goes_on: Bool[Array, ""]
 
 
-class _Iterate(NamedTuple):
+class _Estimate(NamedTuple):
     values: Values
-    kept: PyTree
     status: _Status
 
 
@@ -48,85 +61,97 @@ def respond_to_col(sweeper: Sweeper, search: Search, policy: Float[Array, "S B"]
 def _respond(
     sweeper: Sweeper, search: Search, policy: Float[Array, "S _"], player: Side
 ) -> Response:
-    start, orders = _beginning(sweeper.stages.discount, search)
+    discount = sweeper.stages.discount
+    start = _beginning(discount, sweeper.acyclic, search)
     kept = sweeper.split(policy), sweeper.zeros((), np.int32)
-    found = _iterate(sweeper, "responding", Reply(player), start, kept, orders, search)
+    sweeper.announce("responding")
+    found, (_, choices) = _converge(sweeper, Reply(player), start, kept)
     replies = len(shapes_of(sweeper.stages).legal[player == "row"])
-    choices = sweeper.joined(found.kept[1])
-    return _response(found.values, choices, found.status, sweeper.stages.discount, replies)
+    return _response(found, sweeper.joined(choices), np.eye(replies, dtype=discount.dtype))
 
 
 def solve(sweeper: Sweeper, search: Search) -> GameSolution:
     """Shapley's iteration, and then a bound on what each side's policy gets. It has no `q`."""
-    discount, legal = sweeper.stages.discount, shapes_of(sweeper.stages).legal
-    start, orders = _beginning(discount, search)
-    blank = (
-        sweeper.zeros(legal[0].shape, discount.dtype),
-        sweeper.zeros(legal[1].shape, discount.dtype),
-    )
-    values, kept, status = _iterate(sweeper, "solving", rules.maxmin, start, blank, orders, search)
-
-    def proof(player: Side, policy: Blocks) -> _Iterate:
-        guess = _guess_bound(values, status, sweeper.acyclic, 1 if player == "row" else -1)
-        kept = policy, sweeper.zeros((), np.int32)
-        limit = search._replace(max_iterations=status.converged * search.max_iterations)
-        rule, work = Reply(player, bound=True), f"proving the {player} policy"
-        found = _iterate(sweeper, work, rule, guess, kept, status.orders, limit)
-        return found._replace(kept=sweeper.joined(found.kept[0]))
-
-    lower, upper = proof("row", kept[0]), proof("col", kept[1])
-    found = _judged(values, status, lower._replace(kept=None), upper._replace(kept=None), discount)
-    row, col = (_unless_failed(status.converged, x.kept) for x in (lower, upper))
-    return GameSolution(**found, q=None, row=row, col=col)
+    discount, (rows, cols) = sweeper.stages.discount, shapes_of(sweeper.stages).legal
+    start = _beginning(discount, sweeper.acyclic, search)
+    kept = sweeper.zeros(rows.shape, discount.dtype), sweeper.zeros(cols.shape, discount.dtype)
+    sweeper.announce("solving")
+    found, kept = _converge(sweeper, rules.maxmin, start, kept)
+    lower, row = _proof(sweeper, found, kept, "row")
+    upper, col = _proof(sweeper, found, kept, "col")
+    return GameSolution(**_judged(found, lower, upper, discount), q=None, row=row, col=col)
 
 
-def _iterate(
-    sweeper: Sweeper,
-    work: str,
-    rule: Rule,
-    values: Values,
-    kept: Kept,
-    orders: Orders,
-    search: Search,
-) -> _Iterate:
-    # A bound is proven by a sweep that moves nothing.
-    most_excess = 0.0 if isinstance(rule, Reply) and rule.bound else 1.0
-
-    def step(last: _Iterate) -> _Iterate:
-        values, kept, report = sweeper.sweep(rule, last.values, last.kept, last.status.orders)
-        status = _next(last.status, report, sweeper.acyclic, most_excess, search.max_iterations)
-        return _Iterate(values, kept, status)
-
-    start = _Iterate(values, kept, _first(orders, sweeper.acyclic, search.max_iterations))
-    return sweeper.repeat(work, lambda last: last.status.goes_on, step, start)
+def _proof(
+    sweeper: Sweeper, solved: _Estimate, policies: Kept, player: Side
+) -> tuple[_Estimate, Float[Array, "S actions"]]:
+    """A bound on what one side's policy gets in each state, and that policy."""
+    rule, found = Reply(player), solved
+    kept = policies[player == "col"], sweeper.zeros((), np.int32)
+    sweeper.announce(f"proving the {player} policy")
+    if sweeper.acyclic is not True:
+        found, kept = _converge(sweeper, rule, _continued(found, 0), kept)
+    guess = _continued(found, 1 if player == "row" else -1)
+    found, kept = _converge(sweeper, rule, guess, kept, extrapolate=False)
+    return found, _nan_unless(sweeper.joined(kept[0]), solved.status.converged)
 
 
-@jax.jit
-def _beginning(discount: Scalar, search: Search) -> tuple[Values, Orders]:
+def _converge(
+    sweeper: Sweeper, rule: Rule, start: _Estimate, kept: Kept, extrapolate: bool = True
+) -> tuple[_Estimate, Kept]:
+    """It uses up `start` and `kept`."""
+
+    def step(
+        loop: tuple[_Estimate, Kept, History | None],
+    ) -> tuple[_Estimate, Kept, History | None]:
+        (values, status), kept, history = loop
+        if history is not None:
+            history, values = extrapolation.advanced(history, values, status.sweeps)
+        values, kept, report = sweeper.sweep(rule, values, kept, status.orders)
+        return _Estimate(values, _next(status, report)), kept, history
+
+    needed = extrapolate and sweeper.acyclic is not True
+    loop = start, kept, extrapolation.blank_history(start.values) if needed else None
+    return sweeper.repeat(lambda loop: loop[0].status.goes_on, step, loop)[:2]
+
+
+@array_kernel
+def _beginning(discount: Scalar, acyclic: Bool[Array, ""], search: Search) -> _Estimate:
     zero, horizon = jnp.float64(0), bellman.horizon_at(discount)
-    start = jnp.where(jnp.isfinite(search.start), jnp.float64(search.start), 0)
-    return start, Orders(jnp.bool(True), jnp.float64(search.tolerance), horizon, zero, zero, zero)
+    values = jnp.where(jnp.isfinite(search.start), jnp.float64(search.start), 0)
+    tolerance = jnp.float64(search.tolerance)
+    orders = Orders(jnp.bool(True), tolerance, horizon, zero, zero, zero, jnp.bool(False))
+    return _Estimate(values, _first(orders, acyclic, jnp.int32(search.max_iterations)))
 
 
-@jax.jit
-def _first(orders: Orders, acyclic: ArrayLike, max_iterations: ArrayLike) -> _Status:
+@array_kernel
+def _continued(last: _Estimate, side: ArrayLike) -> _Estimate:
+    """Where the next iteration starts, unless `last` failed: to one `side` of it, for a proof.
+
+    That guess is far enough out to be likely to hold, unless this would loosen the start's bound.
+    """
+    report, orders, acyclic, limit, _, converged, _ = last.status
+    enough = 2 * orders.horizon * report.residual
+    widest = jnp.minimum(_WIDEST_GUESS * orders.tolerance, allowed_gap(orders.tolerance) / 4)
+    values = last.values - side * jnp.minimum(enough, widest * orders.floor)
+    orders = orders._replace(proves=jnp.not_equal(side, 0))
+    return _Estimate(values, _first(orders, acyclic, limit * converged))
+
+
+def _first(orders: Orders, acyclic: Bool[Array, ""], limit: Int[Array, ""]) -> _Status:
     nothing = jax.tree.map(lambda x: x * jnp.nan, Report.empty())
     orders = orders._replace(backwards=orders.backwards | acyclic)
-    return _Status(nothing, orders, jnp.int32(0), jnp.bool(False), jnp.asarray(max_iterations) > 0)
+    return _Status(nothing, orders, acyclic, limit, jnp.int32(0), jnp.bool(False), limit > 0)
 
 
-@jax.jit
-def _next(
-    last: _Status,
-    report: Report,
-    acyclic: ArrayLike,
-    most_excess: ArrayLike,
-    max_iterations: ArrayLike,
-) -> _Status:
+@array_kernel
+def _next(last: _Status, report: Report) -> _Status:
     orders, sweeps, finite = last.orders, last.sweeps + 1, jnp.isfinite(report.residual)
-    converged = finite & (acyclic | (report.excess <= most_excess))
+    # A bound is proven by a sweep that moves nothing.
+    settled = jnp.where(orders.proves, report.residual == 0, report.excess <= 1)
+    converged = finite & (last.acyclic | settled)
     # This falls as fast as the discount, so that strategies that stand cannot prevent convergence.
-    loosest = orders.horizon / orders.tolerance * (1 - 1 / orders.horizon) ** sweeps
+    loosest = orders.horizon / orders.tolerance * jnp.exp(-sweeps / orders.horizon)
     orders = orders._replace(
         backwards=~orders.backwards,
         # Without a floor, a value that decays to 0 would never settle.
@@ -134,63 +159,46 @@ def _next(
         spread=report.highest + report.negated_lowest,
         looseness=jnp.maximum(jnp.fmin(_LOOSENESS * report.excess, loosest), 0.5),
     )
-    report = report._replace(residual=jnp.where(acyclic & finite, 0, report.residual))
-    return _Status(
-        report, orders, sweeps, converged, finite & ~converged & (sweeps < max_iterations)
-    )
+    report = report._replace(residual=jnp.where(last.acyclic & finite, 0, report.residual))
+    goes_on = finite & ~converged & (sweeps < last.limit)
+    return _Status(report, orders, last.acyclic, last.limit, sweeps, converged, goes_on)
 
 
-@jax.jit
-def _guess_bound(values: Values, status: _Status, acyclic: ArrayLike, sign: ArrayLike) -> Values:
-    """Far enough to one side that it is likely to hold, unless that would loosen the start's."""
-    report, orders = status.report, status.orders
-    enough = 2 * orders.horizon * report.residual
-    return values - sign * jnp.minimum(enough, 4 * orders.tolerance * orders.floor)
-
-
-@jax.jit(static_argnames="replies")
-def _response(
-    values: Values, choices: Int[Array, "S"], status: _Status, like: Scalar, replies: int
-) -> Response:
-    found = status.report.start_value, values, jax.nn.one_hot(choices, replies)
+@array_kernel
+def _response(found: _Estimate, choices: Int[Array, "S"], pure: Float[Array, "B B"]) -> Response:
+    value, converged = found.status.report.start_value, found.status.converged
     value, values, policy = (
-        jnp.where(status.converged, x + 0.0, jnp.nan).astype(like.dtype) for x in found
+        jnp.where(converged, x, jnp.nan).astype(pure.dtype)
+        for x in (jnp.where(value == 0, 0, value), found.values, pure[choices])
     )
-    return Response(value, values, policy, status.converged)
+    return Response(value, values, policy, converged)
 
 
-@jax.jit
+@array_kernel
 def _judged(
-    values: Values, status: _Status, lower: _Iterate, upper: _Iterate, discount: Scalar
+    solved: _Estimate, lower: _Estimate, upper: _Estimate, discount: Scalar
 ) -> dict[str, Array]:
     """The fields of a `GameSolution` that say what is proven."""
-    report, orders, eps = status.report, status.orders, jnp.finfo(discount.dtype).eps
+    report, orders, dtype = solved.status.report, solved.status.orders, discount.dtype
     least, most = (
         jnp.where(x.status.converged, x.status.report.start_value, jnp.nan) for x in (lower, upper)
     )
-    rounding = 4 * eps * jnp.where(discount < 1, orders.horizon, 1)
-    allowed = (allowed_gap(orders.tolerance) + rounding) * report.stakes
+    allowed = allowed_share(orders.tolerance, discount) * report.stakes
     converged = jnp.isfinite(most - least) & (upper.values - lower.values <= allowed).all()
-    value = jnp.where(converged, jnp.clip(report.start_value, least, most), jnp.nan)
-    least, most, value, values, residual = (
-        x.astype(discount.dtype)
-        for x in (
-            least - eps * jnp.abs(least),
-            most + eps * jnp.abs(most),
-            value,
-            jnp.where(converged, values, jnp.nan),
-            report.residual,
-        )
-    )
-    proof = {"lower": least, "upper": most, "gap": most - least, "converged": converged}
-    return proof | {
-        "value": value,
-        "values": values,
-        "residual": residual,
-        "iterations": status.sweeps,
+    eps = jnp.finfo(dtype).eps  # so that the bounds are rounded outwards
+    figures = {
+        "value": jnp.where(converged, jnp.clip(report.start_value, least, most), jnp.nan),
+        "values": jnp.where(converged, solved.values, jnp.nan),
+        "lower": least - eps * jnp.abs(least),
+        "upper": most + eps * jnp.abs(most),
+        "residual": report.residual,
     }
+    rounded = {name: x.astype(dtype) for name, x in figures.items()}
+    gap = rounded["upper"] - rounded["lower"]
+    return rounded | {"gap": gap, "iterations": solved.status.sweeps, "converged": converged}
 
 
-@jax.jit(donate_argnums=1)
-def _unless_failed(converged: Bool[Array, ""], policy: Float[Array, "S A"]) -> Float[Array, "S A"]:
+@jax.jit(donate_argnums=0)
+@array_kernel
+def _nan_unless(policy: Float[Array, "S A"], converged: Bool[Array, ""]) -> Float[Array, "S A"]:
     return jnp.where(converged, policy, jnp.nan)

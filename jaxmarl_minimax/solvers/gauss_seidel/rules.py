@@ -29,6 +29,7 @@ class Orders(NamedTuple):
         floor: The least stakes that a state is measured by.
         spread: The range of the values.
         looseness: The duality gap at which a stage game is solved again, in `allowed` changes.
+        proves: Whether a `Reply` looks for a bound.
     """
 
     backwards: Bool[Array, ""]
@@ -37,6 +38,7 @@ class Orders(NamedTuple):
     floor: Scalar
     spread: Scalar
     looseness: Scalar
+    proves: Bool[Array, ""]
 
     def allowed(self, stakes: Scalar) -> Scalar:
         """How far a value may still move, once it has converged."""
@@ -84,12 +86,11 @@ def maxmin(q: Payoffs, legal: Legal, old: Scalar, kept: Strategies, orders: Orde
 class Reply:
     """Bellman's backup for the opponent of `player`. It keeps that policy, and the best action.
 
-    With `bound`, a value moves only if the opponent can do better than it, and then by a margin.
+    In a proof, a value moves only if the opponent can do better than it, and then by a margin.
     So once a sweep moves none, the policy is proven to be worth them (Hartmanns and Kaminski 2020).
     """
 
     player: Side
-    bound: bool = False
 
     def __call__(
         self,
@@ -105,6 +106,6 @@ class Reply:
         worth = jnp.where(replies, terms.sum(0), jnp.inf)
         best, choice = worth.min(), lax.argmin(worth, 0, np.int32)
         stakes = jnp.abs(terms).sum(0)[choice]
-        if self.bound:
-            best = jnp.where(best >= sign * old, sign * old, best - orders.allowed(stakes))
+        bound = jnp.where(best >= sign * old, sign * old, best - orders.allowed(stakes))
+        best = jnp.where(orders.proves, bound, best)
         return Update(sign * best, jnp.float64(0), stakes, (kept[0], choice))

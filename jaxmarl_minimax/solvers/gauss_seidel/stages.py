@@ -127,10 +127,17 @@ class Tables:
 
     @staticmethod
     @jax.jit
-    def of(game: Game) -> "Tables":
-        tables = game.prob, game.reward, game.successor, game.terminal
-        moves = tuple(jnp.moveaxis(table, -1, 1) for table in tables)
-        return Tables(moves, (game.row_legal, game.col_legal), game.initial, game.discount)
+    def of(game: Game, order: Int[Array, "S"] | None = None) -> "Tables":
+        """With its states in `order`, if that is given."""
+        successor = (
+            game.successor
+            if order is None
+            else jnp.argsort(order).astype(order.dtype)[game.successor]
+        )
+        moves = (jnp.moveaxis(x, -1, 1) for x in (game.prob, game.reward, successor, game.terminal))
+        tables = tuple(moves), (game.row_legal, game.col_legal), game.initial
+        ordered = jax.tree.map(lambda x: x if order is None else x[order], tables)
+        return Tables(ordered[0], ordered[1], ordered[2], game.discount.astype(game.reward.dtype))
 
     @property
     def count(self) -> int:

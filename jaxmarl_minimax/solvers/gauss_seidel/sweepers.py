@@ -57,13 +57,12 @@ class Sweeper(Protocol):
         """Update every state once. It uses up `values` and `kept`."""
 
     def repeat(
-        self,
-        work: str,
-        goes_on: Callable[[State], Flag],
-        step: Callable[[State], State],
-        start: State,
+        self, goes_on: Callable[[State], Flag], step: Callable[[State], State], start: State
     ) -> State:
         """A `while` loop of sweeps."""
+
+    def announce(self, work: str) -> None:
+        """Say what the next sweeps are for."""
 
 
 class InKernel:
@@ -91,13 +90,12 @@ class InKernel:
         return values, ([rows[0]], [rows[1]]), report
 
     def repeat(
-        self,
-        work: str,
-        goes_on: Callable[[State], Flag],
-        step: Callable[[State], State],
-        start: State,
+        self, goes_on: Callable[[State], Flag], step: Callable[[State], State], start: State
     ) -> State:
         return lax.while_loop(goes_on, step, start)
+
+    def announce(self, work: str) -> None:
+        pass
 
 
 class OnThreads:
@@ -115,7 +113,7 @@ class OnThreads:
             for first in range(0, stages.count, self._size)
         ]
         self._blocks, self._first_excess = range(len(self._spans)), 1.0
-        progress.begin(len(self._blocks), "checking the rules")
+        self.announce("checking the rules")
         found = self._each(lambda i: block.survey(stages, self._spans[i]), self._blocks, True)
         self.survey = Survey._make(map(np.array, zip(*found, strict=True)))
         self.acyclic = not self.survey.returns.any()
@@ -127,13 +125,13 @@ class OnThreads:
         """Its caller works in 64 bits and on the CPU meanwhile."""
         progress = Progress(shown, transient=True)
         with progress.bar, thread_pool() as pool, _on_cpu_in_64_bits():
-            yield cls(jax.device_put(stages, _cpu()), pool, progress)
+            yield cls(_on_cpu(stages), pool, progress)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Blocks:
         return [jnp.zeros((self._size, *shape), dtype) for _ in self._blocks]
 
     def split(self, table: Shaped[Array, "S ..."]) -> Blocks:
-        table = jax.device_put(table, _cpu())
+        table = _on_cpu(table)
         return [lax.dynamic_slice_in_dim(table, span.first, self._size) for span in self._spans]
 
     def joined(self, blocks: Blocks) -> Shaped[Array, "S ..."]:
@@ -163,17 +161,15 @@ class OnThreads:
         return values, kept, report
 
     def repeat(
-        self,
-        work: str,
-        goes_on: Callable[[State], Flag],
-        step: Callable[[State], State],
-        start: State,
+        self, goes_on: Callable[[State], Flag], step: Callable[[State], State], start: State
     ) -> State:
-        self._progress.begin(len(self._blocks), work)
-        self._first_excess = 1.0
         while goes_on(start):
             start = step(start)
         return start
+
+    def announce(self, work: str) -> None:
+        self._progress.begin(len(self._blocks), work)
+        self._first_excess = 1.0
 
     def _each(
         self, run: Callable[[int], Result], blocks: Sequence[int], ticks: bool
@@ -219,6 +215,11 @@ def _block_size(states: int, outcomes: int) -> int:
 
 def _cpu() -> jax.Device:
     return jax.local_devices(backend="cpu")[0]
+
+
+def _on_cpu(tree: State) -> State:
+    """Pinning arrays that are there already would have each program compiled twice."""
+    return tree if jax.default_backend() == "cpu" else jax.device_put(tree, _cpu())
 
 
 @contextlib.contextmanager
