@@ -15,7 +15,7 @@ from jaxmarl_minimax.kernels import Index, kernel, read, write
 from jaxmarl_minimax.solvers.bellman import Values
 from jaxmarl_minimax.solvers.certificate import Scalar
 from jaxmarl_minimax.solvers.gauss_seidel.rules import Orders, Rule
-from jaxmarl_minimax.solvers.gauss_seidel.stages import Stages
+from jaxmarl_minimax.solvers.gauss_seidel.stages import Moves, Stages, total_probability
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -137,27 +137,28 @@ def sweep_kernel(rule: Rule) -> Callable[..., PyTree]:
 def survey(stages: Stages, span: Span) -> Survey:
     none = jnp.int32(stages.count)
 
-    def visit(number: Index, seen: Survey) -> Survey:
-        stage = stages.at(number)
-        legal, total = stage.jointly_legal(), stage.total_probability()
-        sound = jnp.abs(total - 1) <= checks.SUM_TOLERANCE
-        lowest = nearest = jnp.full(legal.shape, none)
-        for prob, reward, successor, terminal in stage.moves:
+    def inspect(parts: list[Moves]) -> tuple[Array, Array, Array]:
+        """Whether each joint action is sound, and the lowest numbers that it leads to."""
+        sound = jnp.abs(total_probability(parts) - 1) <= checks.SUM_TOLERANCE
+        lowest = nearest = jnp.full(sound.shape, none)
+        for prob, reward, successor, terminal in parts:
             goes_on = (prob > 0) & ~terminal
             listed = ~goes_on | ((successor >= 0) & (successor < none))
             sound &= ((prob == 0) | ((prob > 0) & jnp.isfinite(reward) & listed)).all(0)
             following = jnp.where(goes_on, jnp.int32(successor), none)
-            beyond = jnp.where(following >= span.end, following, none)
-            lowest, nearest = (
-                jnp.minimum(lowest, following.min(0)),
-                jnp.minimum(nearest, beyond.min(0)),
-            )
-        well_formed = legal.any() & (sound | ~legal).all() & (stage.initial >= 0)
-        well_formed &= stage.number == number
+            lowest = jnp.minimum(lowest, following.min(0))
+            nearest = jnp.minimum(nearest, jnp.where(following < span.end, none, following).min(0))
+        return sound, lowest, nearest
+
+    def visit(number: Index, seen: Survey) -> Survey:
+        stage = stages.at(number)
+        sound, lowest, nearest = stage.where_legal(inspect, (True, none, none))
+        playable = stage.legal[0].any() & stage.legal[1].any()
+        well_formed = playable & sound.all() & (stage.initial >= 0) & (stage.number == number)
         return Survey(
             jnp.minimum(seen.faulty, jnp.where(well_formed, none, number)),
-            seen.returns | (legal & (lowest <= number)).any(),
-            jnp.minimum(seen.nearest, jnp.where(legal, nearest, none).min()),
+            seen.returns | (lowest.min() <= number),
+            jnp.minimum(seen.nearest, nearest.min()),
             seen.initial + stage.initial,
         )
 

@@ -1,6 +1,7 @@
 """Choosing how to sweep a game, if sweeps suit it."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import TypeGuard, TypeVar
 
@@ -23,8 +24,6 @@ from jaxmarl_minimax.solvers.gauss_seidel.stages import (
     Functions,
     Stages,
     Tables,
-    outcome_count,
-    shapes_of,
 )
 from jaxmarl_minimax.solvers.gauss_seidel.sweepers import InKernel, OnThreads
 from jaxmarl_minimax.solvers.gauss_seidel.topology import forward_order
@@ -48,10 +47,10 @@ def is_functions(game: object) -> TypeGuard[NumberedGame]:
 
 def checked_functions(game: NumberedGame) -> Functions:
     """Refuse at once a game that is malformed, or too large."""
-    faults.check_form(game)
-    stages = Functions.of(game)
-    actions = sorted(len(x) for x in shapes_of(stages).legal)
-    each = _BYTES_OF_VALUES + stages.discount.dtype.itemsize * (actions[0] + 2 * actions[1])
+    shape, discount = faults.checked_shape(game), jnp.asarray(game.discount, float)
+    arrays = jax.tree.map(jnp.asarray, game)
+    stages = Functions(arrays, discount, int(game.state_count), shape, jax.enable_x64.value)
+    each = _BYTES_OF_VALUES + discount.dtype.itemsize * (sum(shape[:2]) + max(shape[:2]))
     what = f"{stages.count:,} states"
     check_fits(what, stages.count * each, "memory to solve", free_memory(), "use a smaller game")
     return stages
@@ -73,7 +72,7 @@ def search_in(
 def shows_progress(stages: Stages, progress: bool | None) -> bool:
     """By default, only where there is long enough to wait."""
     if progress is None:
-        return stages.count * outcome_count(stages) >= _OUTCOMES_WORTH_A_BAR
+        return stages.count * math.prod(stages.shape) >= _OUTCOMES_WORTH_A_BAR
     checks.check_flag("progress", progress)
     return progress
 
@@ -86,7 +85,7 @@ def on_functions(
         return _in_kernel(task)(stages, search, *args)
     with OnThreads.started(stages, progress) as sweeper:
         faults.check_rules(stages, sweeper.survey)
-        if stages.count * outcome_count(stages) <= _MOST_LISTED_OUTCOMES:
+        if stages.count * math.prod(stages.shape) <= _MOST_LISTED_OUTCOMES:
             return _unless_slow(task, sweeper, search, *args)
         if not sweeper.acyclic and np.asarray(stages.discount) == 1:
             raise ValueError(
@@ -135,9 +134,7 @@ def _unless_slow(
 
 
 def _payoffs(stages: Stages, values: Float[Array, "S"], number: Index) -> Float[Array, "A B"]:
-    stage = stages.at(number)
-    q = stage.payoffs(lambda numbers: jnp.float64(values[numbers]))
-    return jnp.where(stage.jointly_legal(), q, 0).astype(values.dtype)
+    return stages.at(number).payoffs(lambda x: jnp.float64(values[x])).astype(values.dtype)
 
 
 _each_payoffs = jax.jit(jax.vmap(kernel(_payoffs), (None, None, 0)))

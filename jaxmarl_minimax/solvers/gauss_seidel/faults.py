@@ -1,5 +1,6 @@
 """Naming what a `NumberedGame` gets wrong. A wrong numbering would give a wrong answer silently."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -11,13 +12,9 @@ from jaxtyping import ArrayLike, Bool, Int, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step, check_members
 from jaxmarl_minimax.core.numbered import NumberedGame
-from jaxmarl_minimax.kernels import Index
+from jaxmarl_minimax.kernels import Index, indices
 from jaxmarl_minimax.solvers.gauss_seidel.block import Survey
-from jaxmarl_minimax.solvers.gauss_seidel.stages import (
-    Functions,
-    for_each_joint_action,
-    outcome_count,
-)
+from jaxmarl_minimax.solvers.gauss_seidel.stages import Functions, Shape, for_each_pair
 
 _SAMPLED_OUTCOMES = 2**20
 
@@ -32,13 +29,13 @@ class _Sample(NamedTuple):
     restored: Array | np.ndarray
 
 
-def check_form(game: NumberedGame) -> None:
-    """Its members, and the shapes of what they return."""
+def checked_shape(game: NumberedGame) -> Shape:
+    """Check its members, and the shapes of what they return."""
     check_members("game", game, NumberedGame)
     checks.check_count(f"{type(game).__name__}.state_count", game.state_count)
     checks.check_number("discount", game.discount, 0, 1)
 
-    def check(game: NumberedGame, number: Index) -> None:
+    def check(game: NumberedGame, number: Index) -> Array:
         state = game.state_at(number)
         masks, outcomes = game.legal(state), game.outcomes(state, number, number)
         if not isinstance(masks, tuple | list) or [np.ndim(x) for x in masks] != [1, 1]:
@@ -56,8 +53,9 @@ def check_form(game: NumberedGame) -> None:
             _check_scalar("number", game.number(step.state), np.integer)
             if len({jax.tree.structure(step.state), jax.tree.structure(state)}) > 1:
                 raise ValueError("outcomes and state_at must give states of the same structure")
+        return jnp.zeros((len(masks[0]), len(masks[1]), len(outcomes)))
 
-    jax.eval_shape(check, game, jnp.int32(0))
+    return jax.eval_shape(check, game, jnp.int32(0)).shape
 
 
 def _check_scalar(name: str, value: PyTree, kind: type) -> None:
@@ -74,7 +72,7 @@ def check_rules(stages: Functions, survey: Survey) -> None:
     That two states share a number shows only in the states themselves. Those are compared for
     every outcome of a small game, and for a million drawn at random from a large one.
     """
-    most = max(_SAMPLED_OUTCOMES // outcome_count(stages), 1)
+    most = max(_SAMPLED_OUTCOMES // math.prod(stages.shape), 1)
     numbers = np.arange(min(stages.count, most), dtype=np.int32)
     if stages.count > most:
         numbers = np.sort(
@@ -134,7 +132,7 @@ def _sampled(game: NumberedGame, numbers: Int[Array, "n"]) -> PyTree:
             each = (outcome(*x) for x in game.outcomes(state, row, col))
             return jax.tree.map(lambda *x: jnp.stack(x), *each)
 
-        found = for_each_joint_action(moves, (rows, cols))
+        found = for_each_pair(moves, indices(len(rows)), indices(len(cols)))
         return state, game.number(state), game.start_probability(state), (rows, cols), found
 
     return jax.vmap(one)(numbers)

@@ -25,7 +25,6 @@ from jaxmarl_minimax.solvers.gauss_seidel import extrapolation, rules
 from jaxmarl_minimax.solvers.gauss_seidel.block import Report
 from jaxmarl_minimax.solvers.gauss_seidel.extrapolation import History
 from jaxmarl_minimax.solvers.gauss_seidel.rules import Orders, Reply, Rule
-from jaxmarl_minimax.solvers.gauss_seidel.stages import shapes_of
 from jaxmarl_minimax.solvers.gauss_seidel.sweepers import Kept, Sweeper
 from jaxmarl_minimax.solvers.mdp import Response, Search
 
@@ -66,15 +65,15 @@ def _respond(
     kept = sweeper.split(policy), sweeper.zeros((), np.int32)
     sweeper.announce("responding")
     found, (_, choices) = _converge(sweeper, Reply(player), start, kept)
-    replies = len(shapes_of(sweeper.stages).legal[player == "row"])
+    replies = sweeper.stages.shape[player == "row"]
     return _response(found, sweeper.joined(choices), np.eye(replies, dtype=discount.dtype))
 
 
 def solve(sweeper: Sweeper, search: Search) -> GameSolution:
     """Shapley's iteration, and then a bound on what each side's policy gets. It has no `q`."""
-    discount, (rows, cols) = sweeper.stages.discount, shapes_of(sweeper.stages).legal
+    discount, (rows, cols, _) = sweeper.stages.discount, sweeper.stages.shape
     start = _beginning(discount, sweeper.acyclic, search)
-    kept = sweeper.zeros(rows.shape, discount.dtype), sweeper.zeros(cols.shape, discount.dtype)
+    kept = sweeper.zeros((rows,), discount.dtype), sweeper.zeros((cols,), discount.dtype)
     sweeper.announce("solving")
     found, kept = _converge(sweeper, rules.maxmin, start, kept)
     lower, row = _proof(sweeper, found, kept, "row")

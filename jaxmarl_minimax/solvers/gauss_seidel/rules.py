@@ -64,7 +64,6 @@ Rule = Callable[[Payoffs, Legal, Scalar, PyTree, Orders], Update]
 
 def maxmin(q: Payoffs, legal: Legal, old: Scalar, kept: Strategies, orders: Orders) -> Update:
     """Shapley's backup. The last strategies stand for as long as they are nearly optimal."""
-    q = jnp.where(legal[0][:, None] & legal[1][None, :], q, 0)
 
     def stakes(row: Array, col: Array) -> Scalar:
         return ((row[:, None] * jnp.abs(q)).sum(0) * col).sum()
@@ -102,7 +101,7 @@ class Reply:
     ) -> Update:
         sign, q, replies = (1, q, legal[1]) if self.player == "row" else (-1, -q.T, legal[0])
         policy = bellman.normalised(kept[0])[:, None]
-        terms = jnp.where(policy == 0, 0, policy * q)
+        terms = policy * q
         worth = jnp.where(replies, terms.sum(0), jnp.inf)
         best, choice = worth.min(), lax.argmin(worth, 0, np.int32)
         stakes = jnp.abs(terms).sum(0)[choice]

@@ -21,7 +21,7 @@ from jaxmarl_minimax.solvers.bellman import Flag, Values
 from jaxmarl_minimax.solvers.gauss_seidel import block
 from jaxmarl_minimax.solvers.gauss_seidel.block import Report, Span, Survey
 from jaxmarl_minimax.solvers.gauss_seidel.rules import Orders, Rule
-from jaxmarl_minimax.solvers.gauss_seidel.stages import Stages, outcome_count
+from jaxmarl_minimax.solvers.gauss_seidel.stages import Stages
 
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -107,7 +107,7 @@ class OnThreads:
 
     def __init__(self, stages: Stages, pool: ThreadPoolExecutor, progress: Progress) -> None:
         self.stages, self._pool, self._progress = stages, pool, progress
-        self._size = _block_size(stages.count, outcome_count(stages))
+        self._size = _block_size(stages.count, math.prod(stages.shape))
         self._spans = [
             Span(jnp.int32(first), jnp.int32(min(first + self._size, stages.count)))
             for first in range(0, stages.count, self._size)

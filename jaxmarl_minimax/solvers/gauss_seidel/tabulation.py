@@ -16,7 +16,7 @@ from jaxmarl_minimax.core.progress import Progress
 from jaxmarl_minimax.core.pytree import as_pytree
 from jaxmarl_minimax.kernels import indices
 from jaxmarl_minimax.solvers.certificate import Side
-from jaxmarl_minimax.solvers.gauss_seidel.stages import Functions, shapes_of
+from jaxmarl_minimax.solvers.gauss_seidel.stages import Functions, stacked
 from jaxmarl_minimax.solvers.gauss_seidel.sweepers import thread_pool
 
 PolicyFunction = Callable[[PyTree], Table]
@@ -41,14 +41,17 @@ class Listed(NamedTuple):
 
 @jax.jit
 def listed(stages: Functions) -> Listed:
-    found = jax.vmap(stages.at)(indices(stages.count))
-    prob, reward, successor, terminal = (
-        jnp.moveaxis(jnp.concatenate(parts, 1), 1, -1) for parts in zip(*found.moves, strict=True)
-    )
-    used = (prob > 0) & jax.vmap(lambda stage: stage.jointly_legal())(found)[..., None]
-    prob, reward = (jnp.where(used, x, 0).astype(float) for x in (prob, reward))
-    moves = prob, reward, jnp.where(used & ~terminal, successor, 0).astype(jnp.int32), terminal
-    return Listed(*moves, *found.legal, found.initial.astype(float), stages.discount)
+    def one(number: Int[Array, ""]) -> PyTree:
+        stage = stages.at(number)
+        prob, reward, successor, terminal = (
+            jnp.moveaxis(x, 0, -1) for x in stacked(stage.moves(None))
+        )
+        used = (prob > 0) & stage.legal[0][:, None, None] & stage.legal[1][None, :, None]
+        prob, reward = (jnp.where(used, x, 0).astype(float) for x in (prob, reward))
+        successor = jnp.where(used & ~terminal, successor, 0).astype(jnp.int32)
+        return prob, reward, successor, terminal, *stage.legal, stage.initial.astype(float)
+
+    return Listed._make([*jax.vmap(one)(indices(stages.count)), stages.discount])
 
 
 @jax.jit(static_argnames="player")
@@ -61,7 +64,7 @@ def policy_table(
 ) -> Float[Array | np.ndarray, "S actions"]:
     """`policy` in every state."""
     game, count, function = stages.game, stages.count, as_pytree(policy)
-    shape = shapes_of(stages).legal[player == "col"].shape
+    shape = (stages.shape[player == "col"],)
     try:
         found = jax.eval_shape(_evaluated, game, function, indices(1))
     except (TypeError, jax.errors.JAXIndexError) as error:
