@@ -18,6 +18,10 @@ def evaluate(
     trajectories: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Save the pursuit's episodes.")
     ] = None,
+    exact: Annotated[
+        bool,
+        typer.Option("--exact", help="With no tables: find the best response, not a challenger."),
+    ] = False,
     code: options.Code = None,
     show: options.Show = None,
     json: options.Json = False,
@@ -36,18 +40,18 @@ def evaluate(
             trajectories.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(trajectories) as draft, draft.open("wb") as file:
                 np.savez(file, allow_pickle=False, **frames)
-        figures = rescoring.rescore(runs, episodes, seed)
+        figures = rescoring.rescore(runs, episodes, seed, exact)
         scores = report.Report(
             runs.result, figures, rescoring.score_baselines(runs, episodes, seed)
         )
-    names, exact = options.chosen_metrics(show, scores.names), figures.attrs.get("exact")
+    names, counted = options.chosen_metrics(show, scores.names), figures.attrs.get("exact")
     if json:
         by_seed = {name: figures[name].values.tolist() for name in names}
-        method = {} if exact is None else {"win_and_loss": "exact" if exact else "sampled"}
+        method = {} if counted is None else {"win_and_loss": "exact" if counted else "sampled"}
         print_json({**scores.as_json(names), **method, "by_seed": by_seed})
         return
     played = {"played with": " ".join(settings)} if settings else {}
-    played |= {"win and loss": f"sampled, {episodes:,} episodes a seed"} if exact is False else {}
+    played |= {"win and loss": f"sampled, {episodes:,} episodes a seed"} if counted is False else {}
     saved = {"trajectories": str(trajectories)} if trajectories else {}
     scores.print(names)
     print_table(scores.notes | played | saved)

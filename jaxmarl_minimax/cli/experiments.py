@@ -7,6 +7,7 @@ from jaxtyping import PyTree
 from jaxmarl_minimax.catalogue import is_own_code
 from jaxmarl_minimax.cli.options import take_game_options
 from jaxmarl_minimax.core import references
+from jaxmarl_minimax.metrics import on_request
 from jaxmarl_minimax.results.description import describe, differences
 from jaxmarl_minimax.results.settings import change_all, format_setting, grid_points
 from jaxmarl_minimax.sweeps.grid import Axes
@@ -85,16 +86,21 @@ class Request:
 
 
 def parse_metrics(given: Sequence[str]) -> dict[str, object]:
-    """Each `NAME=MODULE:FUNCTION`. Without `NAME=`, a metric has its function's name."""
-    metrics = {}
+    """Each `NAME=MODULE:FUNCTION`. Without `NAME=`, a metric has its function's name.
+
+    A word with no module is one of the library's own.
+    """
+    metrics: dict[str, object] = {}
     for text in given:
         name, _, reference = text.rpartition("=")
-        found, name = references.resolve(reference), name or reference.partition(":")[2]
+        own = reference not in on_request.METRICS
+        found = references.resolve(reference) if own else None
+        name = name or reference.rpartition(":")[2]
         if name in metrics:
             raise ValueError(
                 f"two metrics are called {name}; name one by --metric NAME={reference}"
             )
-        metrics[name] = references.function_or_made(reference, found, {})
+        metrics[name] = references.function_or_made(reference, found, {}) if own else reference
     return metrics
 
 

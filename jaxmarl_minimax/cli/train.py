@@ -39,7 +39,10 @@ def train(
     ] = None,
     metric: Annotated[
         list[str] | None,
-        typer.Option(metavar="[NAME=]MODULE:FUNCTION", help="Record a metric of your own."),
+        typer.Option(
+            metavar="[NAME=]MODULE:FUNCTION",
+            help="Record a metric of your own; or exploitability, in a game with no tables.",
+        ),
     ] = None,
     show: options.Show = None,
     init: Annotated[

@@ -1,6 +1,7 @@
 """The check that tells you what your own environment gets wrong."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 
 import jax
@@ -19,15 +20,20 @@ from jaxmarl_minimax.core.environment import (
     check_members,
     intended_protocol,
 )
+from jaxmarl_minimax.core.numbered import NumberedGame
 from jaxmarl_minimax.core.pytree import by_path
 from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
+from jaxmarl_minimax.solvers.gauss_seidel.driver import check_solvable
 
 _PARALLEL = 8
 _TWO_PLAYER_STEPS = 200
+_MOST_CHECKED_STATES = 2**25
 
 
 def check_env(env: Environment) -> None:
     """Play a `TeamEnv`, `SwarmEnv` or `ZeroSumEnv` at random, and name its first fault.
+
+    If it is also a `NumberedGame`, that side of it is checked too, and compared with the play.
 
     Raises:
         ValueError: At that fault.
@@ -38,6 +44,7 @@ def check_env(env: Environment) -> None:
     _call(env, "observe", states)
     teams = _checked_sizes(env, protocol)
     rng, going = np.random.default_rng(0), np.ones(_PARALLEL, bool)
+    played = []
     for _ in range(_TWO_PLAYER_STEPS if teams.zero_sum else teams.horizon):
         _check_observations(env, protocol, states, going)
         views = _batched(teams, "observe", states)
@@ -47,6 +54,7 @@ def check_env(env: Environment) -> None:
         args = keys, states, *((own["row"], own["col"]) if teams.zero_sum else [own])
         step = _call(env, "step", *args)
         _check_step(teams, protocol, step, states, going)
+        played.append((args[1:], step, going.copy()))
         step = _batched(teams, "step", keys, states, actions)
         going &= ~np.asarray(jax.vmap(lambda step: step.over)(step))
         states = step.state
@@ -58,6 +66,9 @@ def check_env(env: Environment) -> None:
         )
     for name, inputs in (("reset", [keys]), ("observe", [states]), ("step", args)):
         _check_pure(env, name, *inputs)
+    if isinstance(env, NumberedGame) and env.state_count <= _MOST_CHECKED_STATES:
+        check_solvable(env, traced=False)
+        _check_listed(env, played)
 
 
 @contextlib.contextmanager
@@ -149,6 +160,31 @@ def _check_step(
                     f" not {array.dtype} with shape {array.shape[1:]}"
                 )
     check_finite("the reward", step.reward, going)
+
+
+def _check_listed(game: NumberedGame, played: list[tuple[PyTree, Step, np.ndarray]]) -> None:
+    """What `reset` and `step` drew must have a chance, or the solvers would solve another game."""
+    (starts, *_), _, _ = played[0]
+    if not (np.asarray(_call(game, "start_probability", starts)) > 0).all():
+        raise ValueError("reset gave a state whose start_probability is 0")
+    moves, steps, going = jax.tree.map(lambda *x: np.concatenate(x), *played)
+    if (unlisted := going & ~np.asarray(_are_listed(game, steps, *moves))).any():
+        state, row, col = jax.tree.map(lambda x: x[unlisted][0].tolist(), moves)
+        raise ValueError(
+            f"in state {state}, after actions {row} and {col}, step gave a reward or a next state"
+            " that is not among the outcomes"
+        )
+
+
+@jax.jit
+@functools.partial(jax.vmap, in_axes=(None, 0, 0, 0, 0))
+def _are_listed(game: NumberedGame, step: Step, *move: PyTree) -> Bool[jax.Array, ""]:
+    def matches(listed: Step) -> Bool[jax.Array, ""]:
+        paid = jnp.isclose(listed.reward, step.reward, atol=0)
+        follows = jnp.equal(game.number(listed.state), game.number(step.state)) | step.terminated
+        return follows & (listed.terminated == step.terminated) & paid
+
+    return jnp.stack([jnp.greater(prob, 0) & matches(x) for prob, x in game.outcomes(*move)]).any()
 
 
 def _call(env: PyTree, method: str, *args: PyTree) -> PyTree:

@@ -21,7 +21,7 @@ from jaxmarl_minimax.core.pytree import Number, frozen, static
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.reachable import Codes, Expansion, reachable
 
-Integers = Int[Array | np.ndarray | np.integer, "..."]
+Integers = Int[Array | np.ndarray, "..."]
 
 _MOST_LISTED_CARDS = 6
 _MOST_CARDS = 10  # 191 million states
@@ -75,7 +75,7 @@ class Goofspiel:
         """A flag for each card in each hand, in the deck, and showing."""
         showing = 1 << self._prize(jnp, state)
         sets = jnp.stack([state.row, state.col, state.prizes & ~showing, showing])
-        return self._flags(jnp, sets).ravel().astype(jnp.float32)
+        return jnp.ravel(self._flags(jnp, sets)).astype(jnp.float32)
 
     def legal(self, state: State) -> tuple[Bool[Array, "cards"], Bool[Array, "cards"]]:
         return jnp.asarray(self._flags(jnp, state.row)), jnp.asarray(self._flags(jnp, state.col))

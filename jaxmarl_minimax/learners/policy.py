@@ -11,9 +11,9 @@ from jaxtyping import Float, Int, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent, Decision, Hooks, Team
-from jaxmarl_minimax.core.environment import View
+from jaxmarl_minimax.core.environment import View, ZeroSumEnv
 from jaxmarl_minimax.core.pytree import by_path, derived, frozen, static, unchecked
-from jaxmarl_minimax.envs.teams import Teams
+from jaxmarl_minimax.envs.teams import Teams, as_teams
 
 
 @frozen
@@ -55,6 +55,30 @@ class Policy:
         if isinstance(inputs, View):
             return self.probabilities(inputs)
         return _call(self, *self._as_arrays(inputs, legal))
+
+    def playing(self, team: Team) -> Self:
+        """A policy reads a game's states by the rules of the game that it now plays."""
+        own = self.team
+        other_side = own.game is not None and (team.game is None or own.name != team.name)
+        if other_side or own.actions != team.actions:
+            raise ValueError(
+                f"this policy is {own.name}'s, with {own.actions} actions, and cannot play"
+                f" {team.name}, with {team.actions}"
+            )
+        if own.game is None:
+            return self
+        assert team.game is not None
+        seen = jax.eval_shape(lambda x: x.observe(x.reset(jax.random.key(0))), team.game)
+        if (shapes := {path: x.shape for path, x in by_path(seen).items()}) != dict(self.shapes):
+            raise ValueError(
+                f"this policy is for a game with features of shape {[x for _, x in self.shapes]},"
+                f" and this game's are {list(shapes.values())}"
+            )
+        return unchecked(self, team=team)
+
+    def for_game(self, game: ZeroSumEnv) -> Self:
+        """`playing` its own side of a two-player game. The exact solvers ask for this."""
+        return self.playing(as_teams(game).teams["col" if self.team.name == "col" else "row"])
 
     def decide(self, view: View) -> Decision:
         """What the agent's own `policy` gives, checked."""

@@ -15,7 +15,7 @@ from jaxtyping import ArrayLike, Bool, Int, Key, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Decision, Team
 from jaxmarl_minimax.core.environment import Step, View
-from jaxmarl_minimax.core.pytree import as_pytree, by_path, select, unchecked
+from jaxmarl_minimax.core.pytree import as_pytree, select
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.sampling import draw
 from jaxmarl_minimax.envs.teams import Actions, Teams, as_teams
@@ -102,7 +102,7 @@ def checked_policy(env: Teams, name: str, policy: PolicyLike) -> Frozen:
         checks.check_choice("policy", policy, [*baselines, "random"])
         return None if policy == "random" else as_pytree(baselines[policy])
     if isinstance(policy, Policy):
-        return _fitted(policy, env.teams[name])
+        return policy.playing(env.teams[name])
     if callable(policy):
         return as_pytree(policy)
     if not isinstance(env.env, Tabulated):
@@ -111,27 +111,6 @@ def checked_policy(env: Teams, name: str, policy: PolicyLike) -> Frozen:
     table = as_policy(name, policy, legal)
     checks.check_shape(name, table, legal.shape, "[states, actions]")
     return jax.tree_util.Partial(operator.getitem, table)
-
-
-def _fitted(policy: Policy, team: Team) -> Policy:
-    """A policy reads a game's states by the rules of the game that it now plays."""
-    own = policy.team
-    other_side = own.game is not None and (team.game is None or own.name != team.name)
-    if other_side or own.actions != team.actions:
-        raise ValueError(
-            f"this policy is {own.name}'s, with {own.actions} actions, and cannot play"
-            f" {team.name}, with {team.actions}"
-        )
-    if own.game is None:
-        return policy
-    assert team.game is not None
-    seen = jax.eval_shape(lambda x: x.observe(x.reset(jax.random.key(0))), team.game)
-    if (shapes := {path: x.shape for path, x in by_path(seen).items()}) != dict(policy.shapes):
-        raise ValueError(
-            f"this policy is for a game with features of shape {[x for _, x in policy.shapes]},"
-            f" and this game's are {list(shapes.values())}"
-        )
-    return unchecked(policy, team=team)
 
 
 def as_table(game: MarkovGame, side: str, policy: PolicyLike) -> ArrayLike | Sequence[object]:

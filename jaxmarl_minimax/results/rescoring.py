@@ -3,19 +3,25 @@
 from collections.abc import Mapping, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray
+from jax import Array
 from jaxtyping import ArrayLike
 
+from jaxmarl_minimax.core.environment import check_members
 from jaxmarl_minimax.core.memory import check_memory
+from jaxmarl_minimax.core.numbered import NumberedGame
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import SIDES, as_teams, team_names
 from jaxmarl_minimax.learners.tabular.fixed import or_uniform
 from jaxmarl_minimax.metrics.episodes import evaluate
+from jaxmarl_minimax.metrics.on_request import TOLERANCE
 from jaxmarl_minimax.metrics.rollouts import trajectories
 from jaxmarl_minimax.results.labels import POINT
-from jaxmarl_minimax.results.runs import Runs
+from jaxmarl_minimax.results.runs import Point, Runs
 from jaxmarl_minimax.results.settings import grid_points
+from jaxmarl_minimax.solvers.certificate import Side
 from jaxmarl_minimax.solvers.equilibrium import exploitability, solve_game
 from jaxmarl_minimax.solvers.match import match
 from jaxmarl_minimax.training.challenge import challenge
@@ -25,10 +31,11 @@ _TABLE_ENTRIES_AT_ONCE = 2**22
 Scores = Mapping[str, ArrayLike]
 
 
-def rescore(runs: Runs, episodes: int, seed: int) -> xarray.Dataset:
+def rescore(runs: Runs, episodes: int, seed: int, solve: bool = False) -> xarray.Dataset:
     """Each run's scores, over `(*grid, seed)`.
 
-    For a Markov game, the attribute `exact` says whether no win or loss had to be sampled.
+    For a Markov game, the attribute `exact` says whether no win or loss had to be sampled. With
+    `solve`, a game with no tables is scored against best responses too, and not by a challenger.
     """
     scores: list[Scores] = []
     exact = []
@@ -39,6 +46,8 @@ def rescore(runs: Runs, episodes: int, seed: int) -> xarray.Dataset:
             figures, solved = _exact_scores(runs.result.arrays(point), env, player, episodes, seed)
             scores += figures
             exact.append(solved)
+        elif solve:
+            scores += _exploitabilities(runs, point, env, player)
         elif as_teams(env).zero_sum:
             policies = (runs.policy(point, run, player) for run in runs.seeds)
             scores += [
@@ -114,18 +123,29 @@ def _exact_scores(
         )
         sign = 1 if player == "row" else -1
         (own, other), (win, loss) = shortfalls[::sign], (played.win, played.loss)[::sign]
-        figures = {
-            "exploitability": own,
-            "opponent_exploitability": other,
-            "nash_conv": own + other,
-            "return": sign * played.value,
-            "win": win,
-            "loss": loss,
-        }
+        figures = _named(own, other) | {"return": sign * played.value, "win": win, "loss": loss}
         table = np.where(sound, np.stack(list(figures.values())), np.nan)
         scores += [dict(zip(figures, run, strict=True)) for run in table.T]
         exact &= bool(np.all(played.exact))
     return scores, exact
+
+
+def _exploitabilities(runs: Runs, point: Point, game: NumberedGame, player: str) -> list[Scores]:
+    check_members("the game", game, NumberedGame)
+    solution = None if getattr(game, "symmetric", False) else solve_game(game, tolerance=TOLERANCE)
+
+    def of_side(seed: int, side: Side) -> Array:
+        if not runs.is_sound(point, seed):
+            return jnp.array(jnp.nan)
+        policy = runs.policy(point, seed, side)
+        return exploitability(game, policy, player=side, solution=solution, tolerance=TOLERANCE)
+
+    own, other = SIDES if player == "row" else SIDES[::-1]
+    return [_named(of_side(seed, own), of_side(seed, other)) for seed in runs.seeds]
+
+
+def _named(own: Array, other: Array) -> dict[str, Array]:
+    return {"exploitability": own, "opponent_exploitability": other, "nash_conv": own + other}
 
 
 def _as_dataset(scores: Sequence[Scores], coords: Mapping[str, Sequence[object]]) -> xarray.Dataset:

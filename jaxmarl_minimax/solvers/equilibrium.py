@@ -78,6 +78,7 @@ def exploitability(
     *,
     player: Side | None = None,
     solution: GameSolution | None = None,
+    tolerance: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Float[Array, "*batch"]:
     """The game's value, less what `policy` gets against a best response, from the start.
@@ -91,10 +92,10 @@ def exploitability(
         0.5
     """
     player = owner(policy, player)
-    response = best_response(game, policy, player=player, progress=progress)
+    response = best_response(game, policy, player=player, tolerance=tolerance, progress=progress)
     if solution is None and getattr(game, "symmetric", False):
         return shortfall(jnp.zeros((), response.value.dtype), response, player)
-    solution = solve_game(game, progress=progress) if solution is None else solution
+    solution = solution or solve_game(game, tolerance=tolerance, progress=progress)
     return shortfall(solution.value, response, player)
 
 

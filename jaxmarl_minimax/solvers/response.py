@@ -37,8 +37,9 @@ def best_response(
 
     Args:
         game: A `MarkovGame` or a `NumberedGame`.
-        policy: `[..., S, A]`, where leading axes are a batch; or `[A]`, the same in every state.
-            In a `NumberedGame`, also a `Policy` or any function from a state to probabilities.
+        policy: `[..., S, A]`, where leading axes are a batch; `[A]`, the same in every state; or
+            `"random"`. In a `NumberedGame`, also a `Policy` or any function from a state to
+            probabilities.
         player: Whose policy it is. By default the row player's, unless a `Policy` says otherwise.
         start: A guess at the state values. A good one saves time.
         tolerance: As for `solve_game`.
@@ -111,6 +112,11 @@ def respond(
 
 def as_policy(name: str, policy: Table, legal: Bool[Array, "S A"]) -> Float[Array, "*batch S A"]:
     """`policy` as an array, checked against one side's legal actions."""
+    if isinstance(policy, str):
+        checks.check_choice(name, policy, ["random"])
+        return jnp.asarray(legal / legal.sum(-1, keepdims=True), float)
+    if callable(policy):
+        raise ValueError(f"in a MarkovGame, {name} must be a table, not a function")
     policy = jnp.asarray(policy, float)
     if policy.shape == legal.shape[1:]:
         policy = jnp.broadcast_to(policy, legal.shape)

@@ -1,6 +1,6 @@
 """An environment and its players."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ from jaxmarl_minimax.envs.teams import Environment, as_teams, team_names
 from jaxmarl_minimax.learners.policy import Policy
 from jaxmarl_minimax.learners.tabular.fixed import FixedPlayer
 from jaxmarl_minimax.learners.tabular.player import Learner, Player
-from jaxmarl_minimax.metrics import exact
+from jaxmarl_minimax.metrics import exact, on_request
 from jaxmarl_minimax.metrics.episodes import MOST_EPISODES, own_score_names
 from jaxmarl_minimax.metrics.snapshot import Metric
 from jaxmarl_minimax.solvers.bellman import may_be_slow
@@ -61,6 +61,7 @@ class Experiment:
             bias their targets.
         episodes: How many to play for each score, where there is no exact one.
         metrics: Further learning curves by name, each a function from a `Snapshot` to an array.
+            In a `NumberedGame`, `["exploitability"]` asks for the exact one.
         player: The team that the learner plays. By default the first: in a game, the rows.
     """
 
@@ -84,7 +85,7 @@ class Experiment:
         opponent: Opponent = "self",
         restart: Number | None = None,
         episodes: int | None = None,
-        metrics: Mapping[str, Metric] | None = None,
+        metrics: Mapping[str, Metric | str] | Sequence[str] | None = None,
         player: str | None = None,
     ) -> None:
         names, has_tables = team_names(env), isinstance(env, MarkovGame)
@@ -109,7 +110,7 @@ class Experiment:
             opponent=checked_opponents(opponent, env, [name for name in names if name != own]),
             restart=restart,
             episodes=episodes,
-            metrics=_checked_metrics(metrics),
+            metrics=_checked_metrics(metrics, env),
             player=player,
             slow=checks.is_traced(slow) or bool(slow),
         )
@@ -249,11 +250,20 @@ def _tables_prefix(side: str) -> str:
     return f"{side}_tables"
 
 
-def _checked_metrics(metrics: object) -> dict[str, Metric] | None:
+def _checked_metrics(metrics: object, env: PyTree) -> dict[str, Metric] | None:
     if metrics is None:
         return None
+    if isinstance(metrics, list | tuple) and all(isinstance(name, str) for name in metrics):
+        metrics = {name: name for name in metrics}
     if not isinstance(metrics, Mapping):
-        raise ValueError("metrics must be a dictionary from names to functions of a run")
+        raise ValueError(
+            "metrics must be a dictionary from names to functions of a run, or a list of some of"
+            f" {', '.join(on_request.METRICS)}"
+        )
+    named = [(name, metric) for name, metric in metrics.items() if isinstance(metric, str)]
+    metrics = {k: x for k, x in metrics.items() if not isinstance(x, str)} | on_request.requested(
+        named, env
+    )
     for name, metric in metrics.items():
         if not isinstance(name, str) or not name or not callable(metric):
             raise ValueError(f"metrics must map names to functions, not {name!r} to {metric!r}")

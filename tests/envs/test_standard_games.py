@@ -1,5 +1,6 @@
 import itertools
 
+import jax
 import numpy as np
 import pytest
 
@@ -13,9 +14,19 @@ def test_oshi_zumo_has_openspiels_states_and_values():
     assert abs(values).mean() == pytest.approx(0.5504587156, abs=1e-6)
 
 
-def test_goofspiel_has_the_published_opening_bids():
-    solution = jm.solve_game(jm.make("goofspiel", cards=5))
-    np.testing.assert_allclose(solution.row[0], [0.0470, 0.8327, 0.1203, 0, 0], atol=1e-4)
+def test_tables_are_as_the_plain_rules_list_them():
+    def outcomes(table, a, b):
+        row, col, deck, prize = table
+        hands = [tuple(x for x in hand if x != card) for hand, card in ((row, a), (col, b))]
+        after = [(*hands, tuple(x for x in deck if x != card), card) for card in deck] or [None]
+        return [(1 / len(after), prize * np.sign(a - b), x) for x in after]
+
+    suit = 1, 2, 3, 4
+    start = {(suit, suit, tuple(x for x in suit if x != prize), prize): 0.25 for prize in suit}
+    plain = jm.MarkovGame.from_rules(start, outcomes, suit, suit, legal=lambda x: x[:2], discount=1)
+    game = jm.make("goofspiel", cards=4)
+    jax.tree.map(np.testing.assert_array_equal, game, plain)
+    assert game.names.states == plain.names.states
 
 
 def test_blotto_pays_for_the_majority_of_fields():

@@ -56,6 +56,25 @@ def checked_functions(game: NumberedGame) -> Functions:
     return stages
 
 
+def check_solvable(game: NumberedGame, traced: bool) -> None:
+    """Raise now whatever a solver would. One that is `traced` could only answer NaN."""
+    stages = checked_functions(game)
+    if not is_staged(stages):
+        with OnThreads.started(stages, shows_progress(stages, None)) as sweeper:
+            faults.check_rules(stages, sweeper.survey)
+            if traced:
+                _check_ends(sweeper, "a game inside training")
+
+
+def _check_ends(sweeper: OnThreads, which: str) -> None:
+    """Where play can stall, values that have settled prove nothing."""
+    if not sweeper.acyclic and np.asarray(sweeper.stages.discount) == 1:
+        raise ValueError(
+            f"at discount 1, {which} is solved only if every move leads to a state with a higher"
+            " number; lower the discount"
+        )
+
+
 def search_in(
     stages: Stages,
     start: Float[Array | np.ndarray, "S"] | None,
@@ -87,11 +106,7 @@ def on_functions(
         faults.check_rules(stages, sweeper.survey)
         if stages.count * math.prod(stages.shape) <= _MOST_LISTED_OUTCOMES:
             return _unless_slow(task, sweeper, search, *args)
-        if not sweeper.acyclic and np.asarray(stages.discount) == 1:
-            raise ValueError(
-                f"at discount 1, a game of over {_MOST_LISTED_OUTCOMES:,} outcomes is solved only"
-                " if every move leads to a state with a higher number; lower the discount"
-            )
+        _check_ends(sweeper, f"a game of over {_MOST_LISTED_OUTCOMES:,} outcomes")
         return task(sweeper, search, *args)
 
 

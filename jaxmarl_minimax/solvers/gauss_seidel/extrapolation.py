@@ -29,7 +29,7 @@ class History(NamedTuple):
     """
 
     iterates: Float[Array, "iterates S"]
-    count: Int[Array, ""]
+    noted: Int[Array, ""]
     least: Scalar
     setbacks: Int[Array, ""]
     extrapolated: Int[Array, ""]
@@ -46,12 +46,12 @@ def blank_history(like: Values) -> History:
 def advanced(history: History, values: Values, sweeps: Int[Array, ""]) -> tuple[History, Values]:
     """Note the values after that many sweeps, and give those to go on from."""
 
-    def noted(history: History, values: Values) -> tuple[History, Values]:
-        iterates = write(history.iterates, values, history.count)
-        history = history._replace(iterates=iterates, count=history.count + 1)
-        return lax.cond(history.count > _ORDER, _extrapolated, lambda *same: same, history, values)
+    def note(history: History, values: Values) -> tuple[History, Values]:
+        iterates = write(history.iterates, values, history.noted)
+        history = history._replace(iterates=iterates, noted=history.noted + 1)
+        return lax.cond(history.noted > _ORDER, _extrapolated, lambda *same: same, history, values)
 
-    return lax.cond(sweeps % _SWEEPS == 0, noted, lambda *same: same, history, values)
+    return lax.cond(sweeps % _SWEEPS == 0, note, lambda *same: same, history, values)
 
 
 def _extrapolated(history: History, values: Values) -> tuple[History, Values]:

@@ -13,7 +13,7 @@ from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman
-from jaxmarl_minimax.solvers.bellman import Values
+from jaxmarl_minimax.solvers.bellman import Flag, Values
 from jaxmarl_minimax.solvers.certificate import (
     GameSolution,
     Scalar,
@@ -115,12 +115,12 @@ def _converge(
 
 
 @array_kernel
-def _beginning(discount: Scalar, acyclic: Bool[Array, ""], search: Search) -> _Estimate:
+def _beginning(discount: Scalar, acyclic: Flag, search: Search) -> _Estimate:
     zero, horizon = jnp.float64(0), bellman.horizon_at(discount)
     values = jnp.where(jnp.isfinite(search.start), jnp.float64(search.start), 0)
     tolerance = jnp.float64(search.tolerance)
     orders = Orders(jnp.bool(True), tolerance, horizon, zero, zero, zero, jnp.bool(False))
-    return _Estimate(values, _first(orders, acyclic, jnp.int32(search.max_iterations)))
+    return _Estimate(values, _first(orders, jnp.asarray(acyclic), jnp.int32(search.max_iterations)))
 
 
 @array_kernel
@@ -164,7 +164,9 @@ def _next(last: _Status, report: Report) -> _Status:
 
 
 @array_kernel
-def _response(found: _Estimate, choices: Int[Array, "S"], pure: Float[Array, "B B"]) -> Response:
+def _response(
+    found: _Estimate, choices: Int[Array, "S"], pure: Float[Array | np.ndarray, "B B"]
+) -> Response:
     value, converged = found.status.report.start_value, found.status.converged
     value, values, policy = (
         jnp.where(converged, x, jnp.nan).astype(pure.dtype)

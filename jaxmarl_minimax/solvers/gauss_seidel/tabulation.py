@@ -59,11 +59,21 @@ def legal_table(stages: Functions, player: Side) -> Bool[Array, "S actions"]:
     return jax.vmap(lambda number: stages.at(number).legal[player == "col"])(indices(stages.count))
 
 
+@jax.jit
+def likeliest_start(game: NumberedGame) -> Int[Array, ""]:
+    """The first, if several tie."""
+    states = jax.vmap(game.state_at)(indices(game.state_count))
+    return jnp.argmax(jax.vmap(game.start_probability)(states))
+
+
 def policy_table(
     stages: Functions, policy: PolicyFunction, player: Side, shown: bool
 ) -> Float[Array | np.ndarray, "S actions"]:
     """`policy` in every state."""
-    game, count, function = stages.game, stages.count, as_pytree(policy)
+    game, count = stages.game, stages.count
+    if hasattr(policy, "for_game"):  # a trained one may have learnt on another pitch, say
+        policy = policy.for_game(game)
+    function = as_pytree(policy)
     shape = (stages.shape[player == "col"],)
     try:
         found = jax.eval_shape(_evaluated, game, function, indices(1))
