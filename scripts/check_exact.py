@@ -30,7 +30,8 @@ def timed(function):
 
 def solved(game):
     solution, cost = timed(lambda: jm.solve_game(game))
-    assert solution.converged and solution.gap < 1e-4, solution.gap
+    assert solution.gap < 1e-4, solution.gap
+    assert solution.converged
     assert solution.lower <= 0 <= solution.upper, "these games are symmetric"
     size = f"{len(solution.values):,} states, {solution.iterations} sweeps, gap {solution.gap:.1e}"
     return solution, cost | {"result": size}

@@ -64,11 +64,11 @@ def check_env(env: Environment) -> None:
         raise ValueError(
             f"an episode went past the horizon of {teams.horizon}: set truncated there"
         )
-    for name, inputs in (("reset", [keys]), ("observe", [states]), ("step", args)):
-        _check_pure(env, name, *inputs)
     if isinstance(env, NumberedGame) and env.state_count <= _MOST_CHECKED_STATES:
         check_solvable(env, traced=False)
         _check_listed(env, played)
+    for name, inputs in (("reset", [keys]), ("observe", [states]), ("step", args)):
+        _check_pure(env, name, *inputs)
 
 
 @contextlib.contextmanager

@@ -11,9 +11,9 @@ from jaxtyping import Float, Int, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Agent, Decision, Hooks, Team
-from jaxmarl_minimax.core.environment import View, ZeroSumEnv
+from jaxmarl_minimax.core.environment import View
 from jaxmarl_minimax.core.pytree import by_path, derived, frozen, static, unchecked
-from jaxmarl_minimax.envs.teams import Teams, as_teams
+from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
 
 
 @frozen
@@ -76,7 +76,7 @@ class Policy:
             )
         return unchecked(self, team=team)
 
-    def for_game(self, game: ZeroSumEnv) -> Self:
+    def for_game(self, game: Environment) -> Self:
         """`playing` its own side of a two-player game. The exact solvers ask for this."""
         return self.playing(as_teams(game).teams["col" if self.team.name == "col" else "row"])
 

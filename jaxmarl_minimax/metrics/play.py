@@ -116,7 +116,7 @@ def checked_policy(env: Teams, name: str, policy: PolicyLike) -> Frozen:
 def as_table(game: MarkovGame, side: str, policy: PolicyLike) -> ArrayLike | Sequence[object]:
     """A side's policy in each state. A network may be from any game with the same features."""
     if isinstance(policy, Policy):
-        policy = _fitted(policy, as_teams(game).teams[side])
+        policy = policy.playing(as_teams(game).teams[side])
     return tabulated(policy, getattr(game, f"{side}_legal"))
 
 

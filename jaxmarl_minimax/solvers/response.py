@@ -12,6 +12,7 @@ from jaxtyping import ArrayLike, Bool, Float
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.checks import Table
 from jaxmarl_minimax.core.numbered import NumberedGame
+from jaxmarl_minimax.kernels import indices
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Game
 from jaxmarl_minimax.solvers.certificate import Side
@@ -37,9 +38,8 @@ def best_response(
 
     Args:
         game: A `MarkovGame` or a `NumberedGame`.
-        policy: `[..., S, A]`, where leading axes are a batch; `[A]`, the same in every state; or
-            `"random"`. In a `NumberedGame`, also a `Policy` or any function from a state to
-            probabilities.
+        policy: `[..., S, A]`, where leading axes are a batch; `[A]`, the same in every state;
+            `"random"`; a `Policy`; or any function from a state to probabilities.
         player: Whose policy it is. By default the row player's, unless a `Policy` says otherwise.
         start: A guess at the state values. A good one saves time.
         tolerance: As for `solve_game`.
@@ -51,8 +51,10 @@ def best_response(
         return _respond_to_functions(
             game, policy, player, start, tolerance, max_iterations, progress
         )
-    game, policy = cast(Game, game), cast(Table, policy)
+    game = cast(Game, game)
     tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
+    if callable(policy):
+        policy = jax.vmap(tabulation.fitted(policy, game))(indices(len(game.initial)))
     policy = as_policy("policy", policy, game.row_legal if player == "row" else game.col_legal)
     guess = np.zeros(game.initial.shape, game.initial.dtype) if start is None else start
     checks.check_shape("start", guess, game.initial.shape, "[S]")
@@ -115,8 +117,6 @@ def as_policy(name: str, policy: Table, legal: Bool[Array, "S A"]) -> Float[Arra
     if isinstance(policy, str):
         checks.check_choice(name, policy, ["random"])
         return jnp.asarray(legal / legal.sum(-1, keepdims=True), float)
-    if callable(policy):
-        raise ValueError(f"in a MarkovGame, {name} must be a table, not a function")
     policy = jnp.asarray(policy, float)
     if policy.shape == legal.shape[1:]:
         policy = jnp.broadcast_to(policy, legal.shape)

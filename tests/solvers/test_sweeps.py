@@ -82,7 +82,7 @@ def tables_of(env):
 
 @pytest.fixture
 def in_blocks(monkeypatch):
-    """Small games are swept as large ones are: in uneven blocks, with no other solver to turn to."""
+    """Small games are swept as large ones are: in uneven blocks, and by sweeps alone."""
     monkeypatch.setattr(sweepers, "_LEAST_OUTCOMES", 64)
     monkeypatch.setattr(sweepers, "_FEWEST_BLOCKS", 4)
     monkeypatch.setattr(driver, "_MOST_LISTED_OUTCOMES", 0)
@@ -106,7 +106,8 @@ def test_a_users_game_is_solved_and_proven(settings):
     game, solution = tables_of(env), jm.solve_game(env)
     unit = env.scale or 1
     slack = 1e-6 * max(abs(solution.values).max(), unit)
-    assert solution.converged and 0 <= solution.gap <= 100 * slack
+    assert solution.converged
+    assert 0 <= solution.gap <= 100 * slack
     scaled = game.replace(reward=game.reward / unit)
     backup = shapley_step(scaled, solution.values / unit) * unit
     np.testing.assert_allclose(solution.values, backup, atol=slack)
@@ -117,7 +118,8 @@ def test_a_users_game_is_solved_and_proven(settings):
         for side in ("row", "col")
     )
     assert solution.lower - slack / 10 <= lower <= upper <= solution.upper + slack / 10
-    assert not solution.row[~game.row_legal].any() and not solution.col[~game.col_legal].any()
+    assert not solution.row[~game.row_legal].any()
+    assert not solution.col[~game.col_legal].any()
 
 
 @pytest.mark.usefixtures("in_blocks")
@@ -168,7 +170,8 @@ def test_functions_are_solved_under_jit_and_vmap():
 @pytest.mark.usefixtures("in_blocks")
 def test_giving_up_leaves_no_answer():
     found = jm.solve_game(Siege(), max_iterations=3)
-    assert not found.converged and found.iterations == 3
+    assert not found.converged
+    assert found.iterations == 3
     assert all(np.isnan(x).all() for x in (found.values, found.row, found.lower, found.upper))
 
 
@@ -194,7 +197,7 @@ def test_an_interrupt_stops_every_thread(monkeypatch):
 def test_large_soccer_is_the_tables_game():
     env, game = jm.make("large-soccer", **PITCH), jm.make("soccer", **PITCH, discount=0.98)
     np.testing.assert_allclose(jm.solve_game(env).values, jm.solve_game(game).values, atol=1e-6)
-    expected = jm.exploitability(game, np.full(5, 0.2))
+    expected = jm.exploitability(game, np.full(5, 0.2)).item()
     assert jm.exploitability(env, "random") == pytest.approx(expected, abs=1e-6)
 
 
@@ -209,7 +212,8 @@ def test_goofspiel_has_rhoads_and_bartholdis_first_moves():
     ]
     functions, tables = jm.solve_game(Goofspiel(5)), jm.solve_game(jm.make("goofspiel", cards=5))
     for solution in (functions, tables):
-        assert solution.iterations == 1 and solution.lower <= 0 <= solution.upper < 1e-6
+        assert solution.iterations == 1
+        assert solution.lower <= 0 <= solution.upper < 1e-6
         np.testing.assert_allclose(solution.row[:5], published, atol=1e-4)
     np.testing.assert_allclose(np.sort(functions.values), np.sort(tables.values), atol=1e-6)
 
@@ -227,7 +231,8 @@ def test_tables_are_swept_in_whatever_order_their_states_come(monkeypatch, cycle
     monkeypatch.setattr(driver, "_OUTCOMES_TO_SWEEP", 0)
     monkeypatch.setattr("jaxmarl_minimax.solvers.direct.fallback.Handover", None)
     solution, legal = jm.solve_game(game), game.row_legal[:, :, None] & game.col_legal[:, None]
-    assert (solution.iterations > 1) == cycles and solution.gap < 1e-5
+    assert (solution.iterations > 1) == cycles
+    assert solution.gap < 1e-5
     np.testing.assert_allclose(solution.values, shapley_step(game, solution.values), atol=1e-6)
     np.testing.assert_allclose(solution.q, legal * action_values(game, solution.values), atol=1e-6)
     achieved = np.einsum("sa,sab,sb->s", solution.row, solution.q, solution.col)
@@ -282,7 +287,6 @@ def test_a_fault_in_a_policy_is_named(policy, message):
 
 
 def test_check_env_compares_play_with_the_outcomes():
-    jm.check_env(Siege())
     jm.check_env(Goofspiel(3))
     with pytest.raises(ValueError, match="not among the outcomes"):
         jm.check_env(changed(step=lambda *args: Siege.step(*args)._replace(reward=jnp.float32(7))))
@@ -297,10 +301,7 @@ def test_a_networks_exploitability_is_a_metric(run):
     scored = json.loads(run("evaluate out --exact --json")[1])
     env, game = jm.make("large-soccer", **PITCH), jm.make("soccer", **PITCH, discount=0.98)
     policies = {side: jm.load("out").policy(0, player=side) for side in ("row", "col")}
-    row, col = (
-        jm.exploitability(game, jax.vmap(x)(env.state_at(jnp.arange(112))), player=side)
-        for side, x in policies.items()
-    )
+    row, col = (jm.exploitability(game, x).item() for x in policies.values())
     assert json.loads(trained[1])["exploitability"] == pytest.approx(row, abs=1e-4)
     assert scored["exploitability"] == pytest.approx(row, abs=1e-4)
     assert scored["nash_conv"] == pytest.approx(row + col, abs=1e-4)

@@ -66,21 +66,23 @@ def likeliest_start(game: NumberedGame) -> Int[Array, ""]:
     return jnp.argmax(jax.vmap(game.start_probability)(states))
 
 
+def fitted(policy: PolicyFunction, game: object) -> PolicyFunction:
+    """A trained policy may have learnt on another pitch, say, and must now read this one."""
+    return policy.for_game(game) if hasattr(policy, "for_game") else policy
+
+
 def policy_table(
     stages: Functions, policy: PolicyFunction, player: Side, shown: bool
 ) -> Float[Array | np.ndarray, "S actions"]:
     """`policy` in every state."""
-    game, count = stages.game, stages.count
-    if hasattr(policy, "for_game"):  # a trained one may have learnt on another pitch, say
-        policy = policy.for_game(game)
-    function = as_pytree(policy)
+    game, count, function = stages.game, stages.count, as_pytree(fitted(policy, stages.game))
     shape = (stages.shape[player == "col"],)
     try:
         found = jax.eval_shape(_evaluated, game, function, indices(1))
     except (TypeError, jax.errors.JAXIndexError) as error:
         if count > _MOST_PYTHON_CALLS or checks.is_traced(stages):
             raise ValueError(f"policy must work under jit here, but it fails: {error}") from error
-        return _called_in_python(game, count, policy, shape)
+        return _called_in_python(game, count, function, shape)
     checks.check_shape("what policy returns", np.empty(found.shape[1:]), shape, "[actions]")
     if checks.is_traced(stages, function, indices(1)):
         return _evaluated(game, function, indices(count))
