@@ -168,7 +168,7 @@ def soccer(rows: int = 4, cols: int = 5, discount: Number = 0.9) -> MarkovGame:
         some = slice(start, start + _STATES_AT_ONCE)
         after, goal = rules._play(np, State._make(x[some] for x in states), actions, first)
         for table, entries in (reward, goal), (successor, rules.number(after)):
-            table[some, :, :, first] = np.moveaxis(entries, -1, 0)
+            table[some, :, :, first] = entries.transpose(2, 0, 1)
     return MarkovGame(
         reward,
         successor,

@@ -34,7 +34,7 @@ def oshi_zumo(
 
     def rings(codes: Codes) -> tuple[Codes, ...]:
         """Each side's coins, and the wrestler's place."""
-        row, col, place = np.array(np.unravel_index(codes, shape), np.int32)
+        row, col, place = (x.astype(np.int32) for x in np.unravel_index(codes, shape))
         return row, col, place - size
 
     def code(row: ArrayLike, col: ArrayLike, place: ArrayLike) -> Int[np.ndarray, "..."]:

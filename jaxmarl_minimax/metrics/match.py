@@ -14,9 +14,10 @@ from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
 from jaxmarl_minimax.metrics.episodes import Outcome, evaluation_key, play
-from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, as_table, checked_policies
+from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, checked_policies
 from jaxmarl_minimax.solvers import match as exact
 from jaxmarl_minimax.solvers.match import Score
+from jaxmarl_minimax.solvers.response import as_table
 
 _TABULAR_EPISODES, _SAMPLED_EPISODES = 100_000, 4096
 _NEGLIGIBLE_WEIGHT, _LONGEST_HORIZON = 1e-4, 10_000

@@ -16,13 +16,11 @@ from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Decision, Team
 from jaxmarl_minimax.core.environment import Step, View
 from jaxmarl_minimax.core.pytree import as_pytree, select
-from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.sampling import draw
-from jaxmarl_minimax.envs.teams import Actions, Teams, as_teams
+from jaxmarl_minimax.envs.teams import Actions, Teams
 from jaxmarl_minimax.envs.views import Tabulated
 from jaxmarl_minimax.kernels import random
 from jaxmarl_minimax.learners.policy import Policy, check_decision, likeliest
-from jaxmarl_minimax.learners.tabular.fixed import tabulated
 from jaxmarl_minimax.learners.tabular.player import uniform
 from jaxmarl_minimax.solvers.response import as_policy
 
@@ -111,13 +109,6 @@ def checked_policy(env: Teams, name: str, policy: PolicyLike) -> Frozen:
     table = as_policy(name, policy, legal)
     checks.check_shape(name, table, legal.shape, "[states, actions]")
     return jax.tree_util.Partial(operator.getitem, table)
-
-
-def as_table(game: MarkovGame, side: str, policy: PolicyLike) -> ArrayLike | Sequence[object]:
-    """A side's policy in each state. A network may be from any game with the same features."""
-    if isinstance(policy, Policy):
-        policy = policy.playing(as_teams(game).teams[side])
-    return tabulated(policy, getattr(game, f"{side}_legal"))
 
 
 def decide(env: Teams, team: Team, policy: Frozen, view: View) -> Decision:

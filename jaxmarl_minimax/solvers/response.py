@@ -53,9 +53,8 @@ def best_response(
         )
     game = cast(Game, game)
     tolerance = bellman.checked_tolerance(game, tolerance, max_iterations)
-    if callable(policy):
-        policy = jax.vmap(tabulation.fitted(policy, game))(indices(len(game.initial)))
-    policy = as_policy("policy", policy, game.row_legal if player == "row" else game.col_legal)
+    legal = game.row_legal if player == "row" else game.col_legal
+    policy = as_policy("policy", as_table(game, player, policy), legal)
     guess = np.zeros(game.initial.shape, game.initial.dtype) if start is None else start
     checks.check_shape("start", guess, game.initial.shape, "[S]")
     search, task = Search(guess, tolerance, max_iterations), _SWEEPS[player]
@@ -86,8 +85,9 @@ def _respond_to_functions(
     search = driver.search_in(stages, start, tolerance, max_iterations)
     shown = driver.shows_progress(stages, progress)
     given = tabulation.policy_table(stages, policy, player, shown) if callable(policy) else policy
-    table = as_policy("policy", given, tabulation.legal_table(stages, player))
-    del given  # as large as the table
+    legal = tabulation.legal_table(stages, player)
+    table = as_policy("policy", _unless_random(given, legal), legal)
+    del given, legal  # each as long as the table
 
     def each(policy: Float[Array, "*batch S A"]) -> Response:
         if policy.ndim > 2 and driver.is_staged(stages, search, policy):
@@ -112,11 +112,26 @@ def respond(
     )
 
 
+def as_table(game: Game, side: str, policy: Table | PolicyFunction) -> Table:
+    """A side's policy in each state. A network may be from any game with the same features."""
+    legal = getattr(game, f"{side}_legal")
+    if not callable(policy):
+        return _unless_random(policy, legal)
+    function = tabulation.fitted(policy, game)
+    return jax.vmap(lambda x: tabulation.probabilities(function(x), legal.shape[1]))(
+        indices(len(legal))
+    )
+
+
+def _unless_random(policy: Table, legal: Bool[Array, "S A"]) -> Table:
+    if not isinstance(policy, str):
+        return policy
+    checks.check_choice("policy", policy, ["random"])
+    return legal / legal.sum(-1, keepdims=True)
+
+
 def as_policy(name: str, policy: Table, legal: Bool[Array, "S A"]) -> Float[Array, "*batch S A"]:
     """`policy` as an array, checked against one side's legal actions."""
-    if isinstance(policy, str):
-        checks.check_choice(name, policy, ["random"])
-        return jnp.asarray(legal / legal.sum(-1, keepdims=True), float)
     policy = jnp.asarray(policy, float)
     if policy.shape == legal.shape[1:]:
         policy = jnp.broadcast_to(policy, legal.shape)

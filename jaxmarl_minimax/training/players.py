@@ -15,8 +15,8 @@ from jaxmarl_minimax.learners.catalogue import default_learner
 from jaxmarl_minimax.learners.tabular.fixed import FixedPlayer
 from jaxmarl_minimax.learners.tabular.planning import Planner
 from jaxmarl_minimax.learners.tabular.player import Learner, Player
-from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, as_table, checked_policy
-from jaxmarl_minimax.solvers.response import as_policy
+from jaxmarl_minimax.metrics.play import Frozen, PolicyLike, checked_policy
+from jaxmarl_minimax.solvers.response import as_policy, as_table
 
 OneOpponent = Agent | Player | PolicyLike | None
 Opponent = OneOpponent | Mapping[str, OneOpponent]

@@ -296,7 +296,7 @@ def test_check_env_compares_play_with_the_outcomes():
 
 def test_a_networks_exploitability_is_a_metric(run):
     pitch = "large-soccer --set env.rows=2 --set env.cols=4"
-    learner = "--learner minimax-dqn --set learner.hidden=8 --steps 4 --seeds 1 --points 2"
+    learner = "--learner minimax-dqn --set learner.hidden=8 --steps 4 --seeds 1"
     trained = run(f"train {pitch} {learner} --metric exploitability --out out --json")
     scored = json.loads(run("evaluate out --exact --json")[1])
     env, game = jm.make("large-soccer", **PITCH), jm.make("soccer", **PITCH, discount=0.98)

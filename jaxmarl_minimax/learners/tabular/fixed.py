@@ -1,18 +1,13 @@
 """An opponent that does not learn."""
 
-from collections.abc import Callable, Sequence
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import ArrayLike, Bool, Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key
 
-from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.kernels import read
-from jaxmarl_minimax.learners.policy import as_probabilities
 from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
 
 
@@ -48,20 +43,6 @@ class FixedPlayer:
             if self.prob is None
             else jnp.broadcast_to(self.prob, seat.legal.shape)
         )
-
-
-def tabulated(
-    policy: str | Callable[[Array], ArrayLike] | ArrayLike | Sequence[object],
-    legal: Bool[Array, "S A"],
-) -> ArrayLike | Sequence[object]:
-    """`"random"`, or a function from a state's index to probabilities, as a table."""
-    if isinstance(policy, str):
-        checks.check_choice("policy", policy, ["random"])
-        return uniform(legal)
-    if not callable(policy):
-        return policy
-    decisions = jax.vmap(lambda x: jnp.asarray(policy(x)))(jnp.arange(len(legal), dtype=jnp.int32))
-    return as_probabilities(decisions, legal.shape[1])
 
 
 def or_uniform(

@@ -71,6 +71,13 @@ def fitted(policy: PolicyFunction, game: object) -> PolicyFunction:
     return policy.for_game(game) if hasattr(policy, "for_game") else policy
 
 
+def probabilities(decision: Table, actions: int) -> Float[Array, "..."]:
+    """A deterministic policy may give its action instead."""
+    array = jnp.asarray(decision)
+    chosen = not array.ndim and jnp.issubdtype(array.dtype, jnp.integer)
+    return jax.nn.one_hot(array, actions, dtype=float) if chosen else array.astype(float)
+
+
 def policy_table(
     stages: Functions, policy: PolicyFunction, player: Side, shown: bool
 ) -> Float[Array | np.ndarray, "S actions"]:
@@ -78,14 +85,14 @@ def policy_table(
     game, count, function = stages.game, stages.count, as_pytree(fitted(policy, stages.game))
     shape = (stages.shape[player == "col"],)
     try:
-        found = jax.eval_shape(_evaluated, game, function, indices(1))
+        found = _evaluated.eval_shape(game, function, player, indices(1))
     except (TypeError, jax.errors.JAXIndexError) as error:
         if count > _MOST_PYTHON_CALLS or checks.is_traced(stages):
             raise ValueError(f"policy must work under jit here, but it fails: {error}") from error
         return _called_in_python(game, count, function, shape)
     checks.check_shape("what policy returns", np.empty(found.shape[1:]), shape, "[actions]")
     if checks.is_traced(stages, function, indices(1)):
-        return _evaluated(game, function, indices(count))
+        return _evaluated(game, function, player, indices(count))
 
     table, size = np.empty((count, *shape), found.dtype), min(_BATCH * _BATCHES_A_CALL, count)
     progress, x64 = Progress(shown, transient=True), jax.enable_x64.value
@@ -93,7 +100,7 @@ def policy_table(
     def fill(first: int) -> None:
         numbers = np.arange(first, first + size, dtype=np.int32).clip(None, count - 1)
         with jax.enable_x64(x64):
-            table[first : first + size] = np.asarray(_evaluated(game, function, numbers))[
+            table[first : first + size] = np.asarray(_evaluated(game, function, player, numbers))[
                 : count - first
             ]
         progress.advance(size)
@@ -104,12 +111,13 @@ def policy_table(
     return table
 
 
-@jax.jit
+@jax.jit(static_argnames="player")
 def _evaluated(
-    game: NumberedGame, policy: PolicyFunction, numbers: Int[Array, "n"]
+    game: NumberedGame, policy: PolicyFunction, player: Side, numbers: Int[Array, "n"]
 ) -> Float[Array, "n ..."]:
     def one(number: Int[Array, ""]) -> Float[Array, "..."]:
-        return jnp.asarray(policy(game.state_at(number)), float)
+        state = game.state_at(number)
+        return probabilities(policy(state), len(game.legal(state)[player == "col"]))
 
     return lax.map(one, numbers, batch_size=min(_BATCH, len(numbers)))
 
@@ -121,7 +129,8 @@ def _called_in_python(
     leaves, structure = jax.tree.flatten(jax.device_get(jax.vmap(game.state_at)(indices(count))))
     table = np.empty((count, *shape))
     for number, state in enumerate(zip(*leaves, strict=True)):
-        row = policy(jax.tree.unflatten(structure, state))
+        decision = policy(jax.tree.unflatten(structure, state))
+        row = np.arange(*shape) == decision if isinstance(decision, int | np.integer) else decision
         checks.check_shape("what policy returns", row, shape, "[actions]")
         table[number] = row
     return table
