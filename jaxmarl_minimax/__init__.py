@@ -23,6 +23,7 @@ _HOMES = {
     "Policy": "learners.policy",
     "Pursuit": "envs.pursuit.task",
     "QLearning": "learners.tabular.q_learning",
+    "Directed": "core.schedules",
     "Ramp": "core.schedules",
     "Result": "results.result",
     "Rollout": "core.agent",
@@ -81,6 +82,7 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.core.pytree import static as static
     from jaxmarl_minimax.core.schedules import ByVisits as ByVisits
     from jaxmarl_minimax.core.schedules import Clock as Clock
+    from jaxmarl_minimax.core.schedules import Directed as Directed
     from jaxmarl_minimax.core.schedules import Geometric as Geometric
     from jaxmarl_minimax.core.schedules import Linear as Linear
     from jaxmarl_minimax.core.schedules import Ramp as Ramp

@@ -39,11 +39,26 @@ class Linear:
     end: Number
 
     def __post_init__(self) -> None:
-        checks.check_number("Linear's start", self.start, 0, 1)
-        checks.check_number("Linear's end", self.end, 0, 1)
+        checks.check_number(f"{type(self).__name__}'s start", self.start, 0, 1)
+        checks.check_number(f"{type(self).__name__}'s end", self.end, 0, 1)
 
     def __call__(self, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""]:
         return self.start + (self.end - self.start) * clock.progress
+
+
+@frozen
+class Directed(Linear):
+    """`Linear` exploration that seeks out what has rarely been tried. Only `MinimaxQ` takes it.
+
+    Each action has a novelty: the expected discounted sum of 1 / visits over the joint actions
+    that follow it, as in count-based exploration (Strehl and Littman 2008). An exploring step
+    favours the most novel. The sides take turns at exploring more and less, about the same mean.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> jm.MinimaxQ(exploration=Directed(0.8, 0.2)).exploration.end
+        0.2
+    """
 
 
 @frozen
@@ -106,6 +121,7 @@ class ByVisits:
 Rate = Number | Schedule
 SCHEDULES: dict[str, type[Linear | Ramp | Geometric | ByVisits]] = {
     "linear": Linear,
+    "directed": Directed,
     "ramp": Ramp,
     "geometric": Geometric,
     "by-visits": ByVisits,
@@ -117,7 +133,9 @@ def rate_at(rate: Rate, clock: Clock, visits: Int[Array, ""]) -> Float[Array, ""
     return jnp.asarray(rate(clock, visits) if callable(rate) else rate)
 
 
-def check_rate(name: str, rate: Rate, *, above_zero: bool = False) -> None:
+def check_rate(name: str, rate: Rate, *, above_zero: bool = False, directed: bool = False) -> None:
+    if isinstance(rate, Directed) and not directed:
+        raise ValueError(f"{name} cannot be Directed, which is for MinimaxQ's exploration")
     if not callable(rate):
         checks.check_number(name, rate, 0, 1, above=above_zero)
     elif not dataclasses.is_dataclass(rate) or jax.tree_util.all_leaves([rate]):

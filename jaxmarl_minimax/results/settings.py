@@ -60,7 +60,7 @@ def grid_points(axes: Mapping[str, Iterable[Value]]) -> Iterator[dict[str, Value
 def format_setting(value: object) -> str:
     """A short text for a setting: what `--set` would take, where it can."""
     for name, schedule in SCHEDULES.items():
-        if isinstance(value, schedule):
+        if type(value) is schedule:
             return f"{name}({','.join(map(format_setting, vars(value).values()))})"
     if recipe := recipe_of(value):
         return str(recipe.name)

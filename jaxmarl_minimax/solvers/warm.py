@@ -39,14 +39,16 @@ def revise(
     change: Change,
     trackers: Packed | None,
     state: Index,
+    stale: Bool[Array, ""] | bool = False,
 ) -> tuple[Equilibrium, Packed | None]:
     """An equilibrium once `change` is made to `payoff`, given a `known` one from before.
 
-    Only the tracker of `state` is used, and only once its equilibrium has no closed form.
+    Only the tracker of `state` is used, and only once its equilibrium has no closed form. If
+    `stale`, other payoffs have changed as well, and `known` is no more than a guess.
     """
     chex.assert_shape(list(known), [(), payoff.shape[:1], payoff.shape[1:]])
     i, j, new = change
-    old = read(payoff, i, j)
+    old, fresh = read(payoff, i, j), jnp.logical_not(stale)
 
     def changed() -> Float[Array, "m n"]:
         return write(payoff, new, i, j)
@@ -60,8 +62,8 @@ def revise(
 
     # Solving a 2x2 game costs no more than proving that there is no need to.
     if payoff.shape == (2, 2):
-        return lax.cond(new == old, lambda: known, afresh), None
-    stands = _survives(known, payoff, masks, change)
+        return lax.cond((new == old) & fresh, lambda: known, afresh), None
+    stands = fresh & _survives(known, payoff, masks, change)
 
     def in_closed_form() -> Guess:
         return lax.cond(
@@ -79,9 +81,9 @@ def revise(
         guess, proven = in_closed_form()
         return lax.cond(proven, lambda: guess, afresh), None
     tracked = read(trackers.scale, state) != 0
-    trackers, (guess, proven) = rewrite_if(tracked, follow, in_closed_form, trackers, state)
+    trackers, (guess, proven) = rewrite_if(tracked & fresh, follow, in_closed_form, trackers, state)
     found = lax.cond(proven, lambda: guess, afresh)
-    begins = ~proven & (tracked | (support_size(found.row) > LARGEST_SUPPORT))
+    begins = (tracked & stale) | ~proven & (tracked | (support_size(found.row) > LARGEST_SUPPORT))
     trackers, _ = rewrite_if(
         begins, lambda _: (Tracker.of(legal(), masks).packed(), None), lambda: None, trackers, state
     )

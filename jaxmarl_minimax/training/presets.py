@@ -55,7 +55,7 @@ PRESETS = {
     "classic": Preset(
         MarkovGame,
         TabularLearner,
-        {"step_size": 0.1, "exploration": 0.1, "initial_noise": 1.0},
+        {"step_size": 0.1, "exploration": 0.1, "initial_value": 0.0, "initial_noise": 1.0},
         {"repeated": True, "discount": 0.99},
         restart=0.0,
         steps=100,

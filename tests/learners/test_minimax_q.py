@@ -161,3 +161,67 @@ def test_it_learns_in_float64():
     run = jm.train(jax.random.key(0), jm.Experiment(jm.MarkovGame.from_matrix(THREE_BY_FOUR)), 5000)
     assert run.tables.values.dtype == np.float64
     assert run.tables.values[0].item() == pytest.approx(highs(THREE_BY_FOUR), abs=1e-10)
+
+
+def exploitability(game, steps, seeds=4):
+    result = jm.sweep(jm.Experiment(game), seeds, steps, points=2, progress=False)
+    return result.metrics.exploitability.values.mean(0)
+
+
+@pytest.mark.parametrize(
+    ("game", "steps"),
+    [
+        (lambda: jm.make("oshi-zumo"), 200_000),
+        (lambda: jm.make("soccer", rows=3, cols=4, discount=0.99), 500_000),
+    ],
+    ids=["rare states at discount 1", "a long horizon"],
+)
+def test_the_defaults_learn_games_unlike_soccer(game, steps):
+    uniform, learnt = exploitability(game(), steps)
+    assert learnt < 0.1 * uniform
+
+
+def test_the_defaults_learn_whatever_offset_the_rewards_share():
+    game = random_game(0, 10, 3, 3, ending=0, discount=0.98)
+    for offset in (0, 100, -100):
+        uniform, learnt = exploitability(game.replace(reward=game.reward + offset), 200_000)
+        assert learnt < 0.1 * uniform
+
+
+def test_an_untried_action_does_not_look_safe():
+    payoff = np.random.default_rng(0).uniform(-11, -10, (6, 5))
+    experiment = jm.Experiment(jm.MarkovGame.from_matrix(payoff), jm.MinimaxQ(), "random")
+    runs = jax.vmap(lambda seed: jm.train(jax.random.key(seed), experiment, 4, points=1))(
+        np.arange(50)
+    )
+    assert (abs(runs.tables.q + 10.5) < 1).all()
+    assert not runs.row[runs.tables.visits.sum(-1) == 0].any()
+    np.testing.assert_allclose(runs.row.sum(-1), 1, atol=1e-6)
+
+
+def test_the_default_step_size_copies_sure_outcomes_and_averages_noisy_ones():
+    reward = np.array([[3, 3], [1, 0]], float).reshape(1, 2, 1, 2)
+    ends = np.ones(reward.shape, bool)
+    game = jm.MarkovGame(reward, np.zeros(reward.shape, int), ends * [0.25, 0.75], ends)
+    tables = jm.train(jax.random.key(0), jm.Experiment(game), 50_000, points=1).tables
+    assert tables.q[0, 0, 0] == 3
+    assert tables.q[0, 1, 0] == pytest.approx(0.25, abs=0.02)
+
+
+def test_directed_exploration_opens_a_combination_lock():
+    """Uniform play would need about 2 ** 30 games to reach the prize."""
+    code = np.random.default_rng(0).integers(2, size=30)
+
+    def outcomes(state, a, b):
+        right, last = a == code[state], state + 1 == len(code)
+        return [(1, float(right and last), state + 1 if right and not last else None)]
+
+    game = jm.MarkovGame.from_rules(0, outcomes, [0, 1], [0], discount=1)
+    learner = jm.MinimaxQ(exploration=jm.Directed(1, 1))
+    assert jm.train(jax.random.key(0), jm.Experiment(game, learner), 100_000).tables.values[0] == 1
+
+
+@pytest.mark.parametrize("build", [jm.QLearning, jm.NashVI, jm.MinimaxDQN])
+def test_other_learners_refuse_directed_exploration(build):
+    with pytest.raises(ValueError, match="exploration cannot be Directed"):
+        build(exploration=jm.Directed(0.5, 0.2))

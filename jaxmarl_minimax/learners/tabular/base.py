@@ -49,14 +49,17 @@ class TabularLearner:
 
     step_size: Rate | None = None
     exploration: Rate = Linear(0.5, 0.2)
-    initial_value: Number = 0.0
+    initial_value: Number | None = 0.0
     initial_noise: Number = 0.0
+
+    _adaptive = False  # whether it takes `Directed` exploration, and None for `initial_value`
 
     def __post_init__(self) -> None:
         if self.step_size is not None:
             check_rate("step_size", self.step_size, above_zero=True)
-        check_rate("exploration", self.exploration)
-        checks.check_number("initial_value", self.initial_value)
+        check_rate("exploration", self.exploration, directed=self._adaptive)
+        if not (self._adaptive and self.initial_value is None):
+            checks.check_number("initial_value", self.initial_value)
         checks.check_number("initial_noise", self.initial_noise, 0)
 
     def behaviour(
@@ -73,12 +76,16 @@ class TabularLearner:
         return tables.values
 
     def is_scale_free(self) -> bool | Bool[Array, ""]:
-        return is_built_in(self) and (self.initial_value == 0) & (self.initial_noise == 0)
+        return is_built_in(self) and (self._start == 0) & (self.initial_noise == 0)
 
     def rescaled(self, tables: PyTree, factor: Float[Array, ""]) -> PyTree:
         if not is_built_in(self):
             return tables
         return tables._replace(q=tables.q * factor, values=tables.values * factor)
+
+    @property
+    def _start(self) -> Number:
+        return 0.0 if self.initial_value is None else self.initial_value
 
     def _first_tables(self, key: Key[Array, ""], seat: Seat, *, joint: bool) -> list[Array]:
         """`q`, `visits`, `values` and `policy`. With `joint`, Q tells the other's actions apart."""
@@ -88,9 +95,9 @@ class TabularLearner:
             lambda: self.initial_noise * random.uniform(key, shape),
             lambda: jnp.zeros(shape),
         )
-        values = jnp.full(shape[0], self.initial_value, float)
+        values = jnp.full(shape[0], self._start, float)
         return [
-            self.initial_value + noise,
+            self._start + noise,
             jnp.zeros(shape, jnp.int32),
             values,
             uniform(seat.legal),
@@ -106,19 +113,21 @@ class TabularLearner:
         old, visits = read(tables.q, *entry), read(tables.visits, *entry)
         target = reward + discount * read(tables.values, successor)
         step_size = ByVisits.suited_to(seat.discount) if self.step_size is None else self.step_size
-        change = rate_at(step_size, clock, visits) * (target - old)
-        return old + _stochastically_rounded(change, old, visits), visits + 1
+        return stepped(old, target, rate_at(step_size, clock, visits), visits), visits + 1
 
 
-def _stochastically_rounded(change: Array, old: Array, visits: Int[Array, ""]) -> Float[Array, ""]:
-    """`change`, offset so that `old + change` rounds correctly on average.
+def stepped(
+    old: Array, target: Array, step_size: Array, visits: Int[Array, ""]
+) -> Float[Array, ""]:
+    """`old + step_size * (target - old)`, rounded stochastically so that it is right on average.
 
     Late in a run, changes fall below float32's spacing, and plain rounding would halt learning.
     """
+    change = step_size * (target - old)
     power_of_two = lax.bitcast_convert_type(jnp.float32(old), jnp.int32) & 0x7F800000
     spacing = lax.bitcast_convert_type(power_of_two, jnp.float32) * jnp.finfo(old.dtype).eps
     # Multiples of the golden ratio fill the 23 bits of a float from 1 to 2 evenly.
     fraction = (visits * jnp.int32(0x61C88647) >> 9) & 0x007FFFFF
     offset = lax.bitcast_convert_type(fraction | 0x3F800000, jnp.float32) - 1.5
     small = (change != 0) & (jnp.abs(change) < 1024 * spacing)
-    return jnp.where(small, change + offset * spacing, change)
+    return old + jnp.where(small, change + offset * spacing, change)

@@ -3,23 +3,38 @@
 from typing import NamedTuple
 
 import jax
-from jax import Array
-from jaxtyping import Float, Int, Key
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core.pytree import frozen
-from jaxmarl_minimax.core.schedules import Clock
-from jaxmarl_minimax.kernels import read, write
-from jaxmarl_minimax.learners.tabular.base import TabularLearner
-from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
+from jaxmarl_minimax.core.schedules import Clock, Directed, Number, Rate, rate_at
+from jaxmarl_minimax.kernels import native, read, rewrite_if, write
+from jaxmarl_minimax.learners.tabular import experience
+from jaxmarl_minimax.learners.tabular.base import TabularLearner, stepped
+from jaxmarl_minimax.learners.tabular.experience import NOISY, Tally
+from jaxmarl_minimax.learners.tabular.novelty import Novelty, in_turns
+from jaxmarl_minimax.learners.tabular.player import (
+    Seat,
+    Transition,
+    is_built_in,
+    normalised_or,
+    uniform,
+    without_traces,
+)
 from jaxmarl_minimax.solvers.certificate import Equilibrium
 from jaxmarl_minimax.solvers.tracking import Packed
 from jaxmarl_minimax.solvers.warm import blank_trackers, revise
+
+_RECENCY = 10  # the average policy has the weight of about the last tenth of a state's visits
+_ABANDONED = 0.05  # an action that is no longer played is dropped once its average is below this
 
 
 class Tables(NamedTuple):
     """What a Minimax-Q learner knows.
 
-    `reply` is the minmax strategy, kept as proof of `policy`. `tracker` only saves time.
+    `values` and `policy` solve `q`. `reply` is the minmax strategy, kept as proof of that, and
+    `tracker` only saves time. The rest serve the default settings.
     """
 
     q: Float[Array, "S A B"]
@@ -28,32 +43,182 @@ class Tables(NamedTuple):
     policy: Float[Array, "S A"]
     reply: Float[Array, "S B"]
     tracker: Packed | None
+    state_visits: Int[Array, "S"]
+    average_policy: Float[Array, "S A"]
+    novelty: Novelty
+    checksums: Int[Array, "S A B"]
+    tally: Tally
 
 
 @frozen
 class MinimaxQ(TabularLearner):
-    """Q-learning against the worst that the opponent could do. Settings are `TabularLearner`'s.
+    """Q-learning against the worst that the opponent could do (Littman 1994).
 
     After playing a against b in state s:
 
         Q(s, a, b) += step_size * (reward + discount * V(s') - Q(s, a, b))
         policy(s), V(s) = argmax and max over p of  min over b of  sum_a p(a) Q(s, a, b)
+
+    The defaults adapt to the game. Set the first three to have those two lines and no more.
+
+    Attributes:
+        step_size: A number in (0, 1], or a schedule. By default it is 1 for a joint action that has
+            always had the same outcome, and otherwise `ByVisits`, scaled to the horizon. The
+            learner is then scored by the average of its recent policies.
+        exploration: The chance of acting uniformly instead of sampling the policy, or a schedule.
+            With `Directed`, it seeks out what it has rarely tried instead.
+        initial_value: What Q and V start at. By default an untried joint action is valued by those
+            that have been tried in its state, unless there is `initial_noise`.
+        initial_noise: Q starts higher by up to this much, uniformly at random.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]), MinimaxQ())
+        >>> jm.train(jax.random.key(0), experiment, steps=100).tables.values.item()
+        1.75
     """
+
+    exploration: Rate = Directed(0.5, 0.35)
+    initial_value: Number | None = None
+
+    _adaptive = True
 
     def init(self, key: Key[Array, ""], seat: Seat) -> Tables:
         q, visits, values, policy = self._first_tables(key, seat, joint=True)
-        reply = uniform(seat.other_legal)
-        return Tables(q, visits, values, policy, reply, blank_trackers(*q.shape))
+        return Tables(
+            *(q, visits, values, policy, uniform(seat.other_legal), blank_trackers(*q.shape)),
+            state_visits=jnp.zeros(len(q), jnp.int32),
+            average_policy=jnp.zeros_like(policy),
+            novelty=Novelty.initial(seat),
+            checksums=jnp.full_like(visits, NOISY),
+            tally=Tally.empty(),
+        )
+
+    def behaviour(
+        self, tables: PyTree, seat: Seat, state: Int[Array, ""], clock: Clock
+    ) -> Float[Array, "A"]:
+        if not isinstance(self.exploration, Directed):
+            return super().behaviour(tables, seat, state, clock)
+        rate = self.exploration(clock, read(tables.state_visits, state))
+        rate, seeking = in_turns(rate, seat, clock), tables.novelty.seeking(seat, state)
+        return (1 - rate) * read(tables.policy, state) + rate * seeking
 
     def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
         state, action, other_action = entry = transition[:3]
-        new, visits = self._step_toward_target(tables, seat, transition, clock)
+        tables = self._noted(tables, transition)
+        new = self._new_q(tables, seat, transition, clock)
+        tables = self._counted(tables, seat, transition)
+        q, stale = self._with_untried(tables, transition, new)
+
         stored = Equilibrium(tables.values, tables.policy, tables.reply)
-        payoff, known = jax.tree.map(lambda table: read(table, state), (tables.q, stored))
+        payoff, known = jax.tree.map(lambda table: read(table, state), (q, stored))
         change = action, other_action, new
-        known, tracker = revise(known, payoff, seat.masks(state), change, tables.tracker, state)
-        q, counts = write(tables.q, new, *entry), write(tables.visits, visits, *entry)
-        values, policy, reply = jax.tree.map(
-            lambda table, row: write(table, row, state), stored, known
+        known, tracker = revise(
+            known, payoff, seat.masks(state), change, tables.tracker, state, stale
         )
-        return Tables(q, counts, values, policy, reply, tracker)
+        solved = jax.tree.map(lambda table, row: write(table, row, state), stored, known)
+        return tables._replace(
+            q=write(q, new, *entry),
+            values=solved.value,
+            policy=solved.row,
+            reply=solved.col,
+            tracker=tracker,
+            average_policy=self._averaged(tables, state, known.row),
+        )
+
+    def policy(self, tables: PyTree, seat: Seat) -> Float[Array, "S A"]:
+        if self.step_size is not None:
+            return tables.policy
+        return _scored_policy(tables._replace(tracker=None), seat, self.initial_value is None)
+
+    def rescaled(self, tables: Tables, factor: Float[Array, ""]) -> Tables:
+        if not is_built_in(self):
+            return tables
+        tally = tables.tally._replace(offset=tables.tally.offset * factor)
+        return tables._replace(q=tables.q * factor, values=tables.values * factor, tally=tally)
+
+    def _noted(self, tables: Tables, transition: Transition) -> Tables:
+        """With what the step shows of the game's noise and scale."""
+        if self.step_size is not None and self.initial_value is not None:
+            return tables
+        entry = transition[:3]
+        checksum = experience.checksum_after(
+            read(tables.checksums, *entry), read(tables.visits, *entry), transition
+        )
+        tally = tables.tally.with_step(transition, checksum == NOISY)
+        return tables._replace(checksums=write(tables.checksums, checksum, *entry), tally=tally)
+
+    def _new_q(
+        self, tables: Tables, seat: Seat, transition: Transition, clock: Clock
+    ) -> Float[Array, ""]:
+        entry, (reward, discount, successor) = transition[:3], transition[3:]
+        old, visits = read(tables.q, *entry), read(tables.visits, *entry)
+        later, tally = read(tables.values, successor), tables.tally
+        if self.initial_value is None:
+            unknown = (read(tables.state_visits, successor) == 0) & (self.initial_noise == 0)
+            later = lax.cond(unknown, lambda: tally.typical_value(seat.discount), lambda: later)
+        target = reward + discount * later
+        if self.step_size is not None:
+            return stepped(old, target, rate_at(self.step_size, clock, visits), visits)
+
+        def averaged() -> Array:
+            return stepped(old, target, tally.step_size(seat.discount)(clock, visits), visits)
+
+        def capped() -> Array:
+            excess = jnp.maximum(discount - experience.highest_discount(visits), 0)
+            return target + excess * (tally.typical_value(seat.discount) - later)
+
+        settled = lax.cond(tally.may_stall(seat.discount), capped, lambda: target)
+        return lax.cond(read(tables.checksums, *entry) == NOISY, averaged, lambda: settled)
+
+    def _counted(self, tables: Tables, seat: Seat, transition: Transition) -> Tables:
+        state, entry = transition.state, transition[:3]
+        visits, state_visits = read(tables.visits, *entry) + 1, read(tables.state_visits, state) + 1
+        if isinstance(self.exploration, Directed):
+            tables = tables._replace(novelty=tables.novelty.with_step(seat, transition, visits))
+        return tables._replace(
+            visits=write(tables.visits, visits, *entry),
+            state_visits=write(tables.state_visits, state_visits, state),
+        )
+
+    def _with_untried(
+        self, tables: Tables, transition: Transition, new: Float[Array, ""]
+    ) -> tuple[Float[Array, "S A B"], Bool[Array, ""] | bool]:
+        """Q with the state's untried joint actions valued anew, and whether any has changed.
+
+        That costs a whole solve, so it is done only when the state's visits have doubled.
+        """
+        if self.initial_value is not None:
+            return tables.q, False
+        state, played = transition.state, transition[1:3]
+
+        def refilled(q: Float[Array, "A B"]) -> tuple[Float[Array, "A B"], Bool[Array, ""]]:
+            tried = read(tables.visits, state) > 0
+            filled = jnp.where(tried, q, experience.imputed(write(q, new, *played), tried))
+            return filled, (filled != q).any()
+
+        visits = read(tables.state_visits, state)
+        due = ((visits & (visits - 1)) == 0) & (self.initial_noise == 0)
+        return rewrite_if(due, refilled, lambda: jnp.bool(False), tables.q, state)
+
+    def _averaged(
+        self, tables: Tables, state: Int[Array, ""], policy: Float[Array, "A"]
+    ) -> Float[Array, "S A"]:
+        if self.step_size is not None:
+            return tables.average_policy
+        average, visits = read(tables.average_policy, state), read(tables.state_visits, state)
+        weight = _RECENCY / (_RECENCY - 1 + visits.astype(policy.dtype))
+        return write(tables.average_policy, average + weight * (policy - average), state)
+
+
+@native
+def _scored_policy(
+    tables: Tables, seat: Seat, imputes: bool | Bool[Array, ""]
+) -> Float[Array, "S A"]:
+    """The average policy, less the actions that it has abandoned, or has never tried."""
+    average = normalised_or(tables.average_policy * seat.legal, tables.policy)
+    tried = (tables.visits > 0).any(2) & seat.legal
+    kept = ((tables.policy > 0) | (average >= _ABANDONED)) & (tried | jnp.logical_not(imputes))
+    policy = normalised_or(average * kept, normalised_or(tried.astype(average.dtype), average))
+    endless = (tables.tally.returns > 0) & (seat.discount == 1)
+    return jnp.where(endless, without_traces(policy, tables.state_visits), policy)

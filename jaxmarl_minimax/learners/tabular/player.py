@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int, Key, PyTree
 
@@ -11,6 +11,8 @@ from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.kernels import read
+
+_LARGEST_TRACE = 0.02
 
 
 @frozen
@@ -114,3 +116,18 @@ def is_built_in(player: Rescalable) -> bool:
 def uniform(legal: Bool[Array, "*batch n"], dtype: DTypeLike = float) -> Float[Array, "*batch n"]:
     weights = legal.astype(dtype)
     return weights / weights.sum(-1, keepdims=True)
+
+
+def normalised_or(weights: Float[Array, "S A"], other: Float[Array, "S A"]) -> Float[Array, "S A"]:
+    """Each state's weights as probabilities; or `other`'s, where they are all 0."""
+    total = weights.sum(1, keepdims=True)
+    return jnp.where(total == 0, other, weights / jnp.where(total == 0, 1, total))
+
+
+def without_traces(policy: Float[Array, "S A"], visits: Int[Array, "S"]) -> Float[Array, "S A"]:
+    """Without the probabilities that so many visits to a state cannot tell from 0.
+
+    Where waiting is free, an opponent can wait for a mistake however rare it is.
+    """
+    least = jnp.minimum(_LARGEST_TRACE, lax.rsqrt(visits.astype(policy.dtype)))
+    return normalised_or(policy * (policy >= least[:, None]), policy)
