@@ -1,11 +1,12 @@
 """A pair of policies' payoff from the start, by pushing probability forward along their play.
 
-Trained policies mix few actions and reach few states, so this reads a small part of the tables
-that a backup would. It is a scalar loop, and so suits only a CPU.
+Only the states that play reaches are read, once each, into a sparse Markov chain. Gauss-Seidel
+sweeps with Anderson's acceleration then move the mass. Such scalar loops suit only a CPU.
 """
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
@@ -14,16 +15,49 @@ from jaxmarl_minimax.kernels import Index, array_kernel, read, write
 from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Backup, Game
 
-# The work after which play is better left to backups: fewer where most actions are mixed in.
-_BACKUPS_WORTH, _BACKUPS_WORTH_IF_DENSE = 12, 1
+_BACKUPS_WORTH = 64  # the work after which play is better left to backups
+_UNLISTED = -1
 
 
 class Flow(NamedTuple):
-    """Discounted probability that has yet to move, what the rest has paid, and the work done."""
+    """Discounted probability that has yet to move, and what the rest has paid.
+
+    The payoff is `paid` plus the value of `mass`, which stays so in any affine mix of flows.
+    """
 
     mass: Float[Array, "S"]
     paid: Float[Array, ""]
     stakes: Float[Array, ""]  # the same, without signs
+
+
+class Chain(NamedTuple):
+    """A state's successors and their weights are entries `first` to `last`, once it is listed.
+
+    `place` is where each state was last entered as a successor, so that none is entered twice.
+    """
+
+    first: Int[Array, "S"]
+    last: Int[Array, "S"]
+    reward: Float[Array, "S"]
+    stakes: Float[Array, "S"]
+    repeats: Float[Array, "S"]  # the discounted number of steps until play leaves the state
+    place: Int[Array, "S"]
+    successor: Int[Array, "entries"]
+    weight: Float[Array, "entries"]
+    used: Index
+
+    @classmethod
+    def blank(cls, states: int, entries: int) -> "Chain":
+        first, last, place = (jnp.full(states, _UNLISTED, jnp.int32) for _ in range(3))
+        reward, stakes, repeats = (jnp.zeros(states, jnp.float64) for _ in range(3))
+        successor, weight = jnp.zeros(entries, jnp.int32), jnp.zeros(entries, jnp.float64)
+        return cls(first, last, reward, stakes, repeats, place, successor, weight, jnp.int32(0))
+
+
+class _Search(NamedTuple):
+    flow: Flow
+    earlier: tuple[Flow, Flow]
+    chain: Chain
     work: Int[Array, ""]
 
 
@@ -47,74 +81,119 @@ def pushed_payoff(
     # The smaller bound, since one side's huge penalty says nothing of the pair's play.
     at_stake = bellman.start_value(game, jnp.float64(jnp.minimum(jnp.abs(lower), jnp.abs(upper))))
 
-    dense = (row > 0).mean() * (col > 0).mean() > 0.5
-    budget = jnp.where(dense, _BACKUPS_WORTH_IF_DENSE, _BACKUPS_WORTH) * jnp.int64(
-        backup.weight.size
-    )
+    def remaining(mass: Float[Array, "S"], values: Float[Array, "S"]) -> Float[Array, ""]:
+        return jnp.where(mass != 0, mass * values, 0).sum()
 
-    def remaining(flow: Flow, values: Float[Array, "S"]) -> Float[Array, ""]:
-        return jnp.where(flow.mass > 0, flow.mass * values, 0).sum()
+    def error(flow: Flow) -> Float[Array, ""]:
+        return remaining(jnp.abs(flow.mass), doubt)
 
     def allowed(flow: Flow) -> Float[Array, ""]:
-        return tolerance * jnp.maximum(flow.stakes + remaining(flow, jnp.abs(middle)), at_stake)
+        stakes = flow.stakes + remaining(flow.mass, jnp.abs(middle))
+        return tolerance * jnp.maximum(stakes, at_stake)
 
-    def unsettled(flow: Flow) -> Bool[Array, ""]:
-        affordable = flow.work < budget
-        return affordable & (remaining(flow, doubt) > allowed(flow))
+    def unsettled(search: _Search) -> Bool[Array, ""]:
+        affordable = search.work < jnp.int64(_BACKUPS_WORTH * backup.weight.size)
+        return affordable & (error(search.flow) > allowed(search.flow))
 
-    def sweep(flow: Flow) -> Flow:
+    def sweep(search: _Search) -> _Search:
+        flow, earlier, chain, work = search
         least = allowed(flow) / (2 * states)
 
-        def visit(state: Index, flow: Flow) -> Flow:
-            matters = read(flow.mass, state) * read(doubt, state) > least
-            return lax.cond(matters, lambda: _emptied(flow, backup, row, col, state), lambda: flow)
+        def visit(state: Index, loop: tuple[Flow, Chain, Array]) -> tuple[Flow, Chain, Array]:
+            def move() -> tuple[Flow, Chain, Array]:
+                flow, known, work = loop
+                unlisted = read(known.first, state) == _UNLISTED
+                chain = lax.cond(
+                    unlisted, lambda: _listed(known, backup, row, col, state), lambda: known
+                )
+                work += read(chain.last, state) - read(chain.first, state)
+                return _emptied(flow, chain, state), chain, work
 
-        flow = lax.fori_loop(jnp.int32(0), jnp.int32(states), visit, flow)
-        return flow._replace(work=flow.work + states)
+            matters = jnp.abs(read(loop[0].mass, state)) * read(doubt, state) > least
+            return lax.cond(matters, move, lambda: loop)
 
-    start = Flow(bellman.normalised(game.initial), jnp.float64(0), jnp.float64(0), jnp.int64(0))
-    flow = lax.while_loop(unsettled, sweep, start)
-    payoff, settled = flow.paid + remaining(flow, middle), remaining(flow, doubt) <= allowed(flow)
+        first = flow, chain, work + states
+        swept, chain, work = lax.fori_loop(jnp.int32(0), jnp.int32(states), visit, first)
+        mixed = _anderson(swept, *earlier)
+        flow = lax.cond(error(mixed) < error(swept), lambda: mixed, lambda: swept)
+        return _Search(flow, (flow, earlier[0]), chain, work)
+
+    start = Flow(bellman.normalised(game.initial), jnp.float64(0), jnp.float64(0))
+    chain = Chain.blank(states, min(backup.weight.size, states**2))
+    flow = lax.while_loop(
+        unsettled, sweep, _Search(start, (start, start), chain, jnp.int64(0))
+    ).flow
+    payoff, settled = flow.paid + remaining(flow.mass, middle), error(flow) <= allowed(flow)
     return jnp.where(settled & jnp.isfinite(payoff), payoff, jnp.nan).astype(game.reward.dtype)
 
 
-def _emptied(
-    flow: Flow, backup: Backup, row: Float[Array, "S A"], col: Float[Array, "S B"], state: Index
-) -> Flow:
+def _anderson(flow: Flow, last: Flow, before: Flow) -> Flow:
+    """The affine mix of three flows whose mass has the least squares. It may be NaN."""
+    u, v = last.mass - flow.mass, before.mass - flow.mass
+    pairs = (u, u), (u, v), (v, v), (u, flow.mass), (v, flow.mass)
+    uu, uv, vv, um, vm = ((x * y).sum() for x, y in pairs)
+    determinant = uu * vv * (1 + 1e-10) - uv**2  # the ridge keeps like flows from losing digits
+    a, b = (uv * vm - vv * um) / determinant, (uv * um - uu * vm) / determinant
+    mixed: Flow = jax.tree.map(lambda x, y, z: x + a * (y - x) + b * (z - x), flow, last, before)
+    return mixed
+
+
+def _emptied(flow: Flow, chain: Chain, state: Index) -> Flow:
     """Move a state's mass on. What comes straight back is a geometric series, moved at once."""
-    mass = read(flow.mass, state)
+    moving = read(flow.mass, state) * read(chain.repeats, state)
 
-    def spread(flow: Flow, mass: Float[Array, ""]) -> Flow:
-        def each_row(a: Index, flow: Flow) -> Flow:
-            def each_col(b: Index, flow: Flow) -> Flow:
-                share = mass * read(row, state, a) * read(col, state, b)
-                return lax.cond(
-                    share > 0, lambda: _played(flow, backup, share, a, b, state), lambda: flow
-                )
+    def arrive(entry: Index, mass: Float[Array, "S"]) -> Float[Array, "S"]:
+        successor = read(chain.successor, entry)
+        return write(mass, read(mass, successor) + moving * read(chain.weight, entry), successor)
 
-            def mixed_in() -> Flow:
-                return lax.fori_loop(jnp.int32(0), jnp.int32(col.shape[1]), each_col, flow)
+    paid = flow.paid + moving * read(chain.reward, state)
+    stakes = flow.stakes + moving * read(chain.stakes, state)
+    mass = lax.fori_loop(read(chain.first, state), read(chain.last, state), arrive, flow.mass)
+    return Flow(write(mass, jnp.float64(0), state), paid, stakes)
 
-            return lax.cond(read(row, state, a) > 0, mixed_in, lambda: flow)
 
-        return lax.fori_loop(jnp.int32(0), jnp.int32(row.shape[1]), each_row, flow)
+def _listed(
+    chain: Chain, backup: Backup, row: Float[Array, "S A"], col: Float[Array, "S B"], state: Index
+) -> Chain:
+    """With the entries of one more state."""
+    first = chain.used
 
-    def without_own(flow: Flow) -> Flow:
-        return flow._replace(mass=write(flow.mass, jnp.float64(0), state))
+    def add(table: Float[Array, "n"], amount: Float[Array, ""], at: Index) -> Float[Array, "n"]:
+        return write(table, read(table, at) + amount, at)
 
-    flow = spread(without_own(flow), mass)
-    back = read(flow.mass, state)
-    return lax.cond(
-        back > 0, lambda: without_own(spread(flow, back / (1 - back / mass))), lambda: flow
+    def played(chain: Chain, share: Float[Array, ""], *joint: Index) -> Chain:
+        def enter(outcome: Index, chain: Chain) -> Chain:
+            successor = read(backup.successor, outcome, *joint).astype(jnp.int32)
+            new = read(chain.place, successor) < first
+            place = jnp.where(new, chain.used, read(chain.place, successor))
+            return chain._replace(
+                place=write(chain.place, place, successor),
+                successor=write(chain.successor, successor, place),
+                weight=add(chain.weight, share * read(backup.weight, outcome, *joint), place),
+                used=chain.used + new,
+            )
+
+        paid = share * read(backup.reward, *joint)
+        chain = lax.fori_loop(jnp.int32(0), jnp.int32(len(backup.weight)), enter, chain)
+        return chain._replace(
+            reward=add(chain.reward, paid, state), stakes=add(chain.stakes, jnp.abs(paid), state)
+        )
+
+    def each_row(a: Index, chain: Chain) -> Chain:
+        def each_col(b: Index, chain: Chain) -> Chain:
+            share = read(row, state, a) * read(col, state, b)
+            return lax.cond(share != 0, lambda: played(chain, share, a, b, state), lambda: chain)
+
+        def mixed_in() -> Chain:
+            return lax.fori_loop(jnp.int32(0), jnp.int32(col.shape[1]), each_col, chain)
+
+        return lax.cond(read(row, state, a) != 0, mixed_in, lambda: chain)
+
+    chain = lax.fori_loop(jnp.int32(0), jnp.int32(row.shape[1]), each_row, chain)
+    own = read(chain.place, state)
+    staying = jnp.where(own >= first, read(chain.weight, own), 0)
+    return chain._replace(
+        first=write(chain.first, first, state),
+        last=write(chain.last, chain.used, state),
+        repeats=write(chain.repeats, 1 / (1 - staying), state),
     )
-
-
-def _played(flow: Flow, backup: Backup, share: Float[Array, ""], *joint: Index) -> Flow:
-    def arrive(outcome: Index, mass: Float[Array, "S"]) -> Float[Array, "S"]:
-        successor = read(backup.successor, outcome, *joint).astype(jnp.int32)
-        arriving = share * read(backup.weight, outcome, *joint)
-        return write(mass, read(mass, successor) + arriving, successor)
-
-    outcomes, paid = len(backup.weight), share * read(backup.reward, *joint)
-    mass = lax.fori_loop(jnp.int32(0), jnp.int32(outcomes), arrive, flow.mass)
-    return Flow(mass, flow.paid + paid, flow.stakes + jnp.abs(paid), flow.work + outcomes)

@@ -92,9 +92,9 @@ def test_the_undiscounted_total_decides(prizes, discount, win, loss):
         assert (score.win, score.loss, score.exact) == (win, loss, True)
 
 
-@pytest.mark.parametrize(("discount", "pushed"), [(0, True), (0.6, True), (0.999, False)])
+@pytest.mark.parametrize("discount", [0, 0.6, 0.999])
 @pytest.mark.parametrize("scale", [1e-20, 1e9])
-def test_a_pairs_payoff_is_the_linear_systems_whichever_way_it_is_found(discount, pushed, scale):
+def test_a_pairs_payoff_is_the_linear_systems(discount, scale):
     rng = np.random.default_rng(1)
     transition = rng.dirichlet(np.ones(6), (6, 3, 2)) * (rng.random((6, 3, 2, 6)) < 0.4)
     transition += 0.5 * np.eye(6)[:, None, None]
@@ -110,7 +110,20 @@ def test_a_pairs_payoff_is_the_linear_systems_whichever_way_it_is_found(discount
     found, _ = _expected_payoff(game, row, col, bounds, bounds[0], 1e-5, False)
     assert found == pytest.approx(expected, rel=3e-5, abs=0)
     backup = mdp.Model.of(game, False).backup
-    assert np.isfinite(pushed_payoff(game, backup, row, col, *bounds, 1e-5)) == pushed
+    assert np.isfinite(pushed_payoff(game, backup, row, col, *bounds, 1e-5))
+
+
+def test_a_pairs_payoff_is_left_to_backups_where_pushing_is_slow():
+    """Play goes round a ring, against the order of the sweeps."""
+    states, discount = 40, np.float32(0.999)
+    moves = np.roll(np.eye(states), -1, 1)[:, None, None]
+    game = jm.MarkovGame.from_dense(np.eye(states)[0, :, None, None], moves, discount=discount)
+    only, bounds = jnp.ones((states, 1)), (jnp.full(states, 10.0), jnp.full(states, 1000.0))
+    assert np.isnan(
+        pushed_payoff(game, mdp.Model.of(game, False).backup, only, only, *bounds, 1e-5)
+    )
+    found, _ = _expected_payoff(game, only, only, bounds, bounds[0], 1e-5, False)
+    assert found == pytest.approx(1 / (1 - float(discount) ** states), rel=3e-5)
 
 
 _expected_payoff = jax.jit(expected_payoff, static_argnums=(5, 6))
