@@ -6,6 +6,7 @@ import pytest
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import random_game
+from jaxmarl_minimax.learners.tabular.player import Seat, Transition
 from scripts.hard_games import with_forbidden_actions
 from scripts.oracles import highs
 
@@ -135,3 +136,15 @@ def test_bad_settings_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             build()
+
+
+@pytest.mark.parametrize(("discount", "scored"), [(1, [0, 1]), (0.9, [0.001, 0.999])])
+def test_a_trace_of_an_action_is_dropped_only_where_an_opponent_can_wait_for_it(discount, scored):
+    game = jm.MarkovGame.from_matrix([[0, 0], [0, 0]], repeated=True, discount=discount)
+    learner, seat, zero = jm.NashVI(), Seat.pair(game)[0], jnp.int32(0)
+    waited = Transition(zero, zero, zero, jnp.float32(0), game.discount, zero)
+    tables = learner.update(
+        learner.init(jax.random.key(0), seat), seat, waited, jm.Clock(zero, zero)
+    )
+    tables = tables._replace(policy=jnp.array([[0.001, 0.999]]))
+    np.testing.assert_allclose(learner.policy(tables, seat), [scored])

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float, Int, Key
 
 from jaxmarl_minimax.core import checks
@@ -11,8 +11,14 @@ from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Linear, Number, Rate, check_rate, rate_at
 from jaxmarl_minimax.kernels import array_kernel, read, write
 from jaxmarl_minimax.learners.tabular.bounds import Bound, Bounds, Confidence, iterate_bounds
-from jaxmarl_minimax.learners.tabular.model import Model
-from jaxmarl_minimax.learners.tabular.player import Seat, Transition, is_built_in, uniform
+from jaxmarl_minimax.learners.tabular.model import ENDED, Model
+from jaxmarl_minimax.learners.tabular.player import (
+    Seat,
+    Transition,
+    is_built_in,
+    uniform,
+    without_traces,
+)
 
 _OPTIMISTIC_SHARE = 0.7  # of the steps that are not random; the rest put `policy` to the test
 _FIRST_DISCOUNT, _HIGHEST_DISCOUNT = 0.9, 0.9999
@@ -90,7 +96,18 @@ class NashVI:
         return Tables(q, tables.visits, *lower, upper, tables.model)
 
     def policy(self, tables: Tables, seat: Seat) -> Float[Array, "S A"]:
-        return tables.policy
+        model = tables.model
+        states = lax.broadcasted_iota(jnp.int32, model.successor.shape, 0)
+        returns = (model.counts > 0) & (model.successor != ENDED) & (model.successor <= states)
+        return lax.cond(
+            seat.discount == 1,
+            lambda: jnp.where(
+                returns.any(),
+                without_traces(tables.policy, tables.visits.sum((1, 2))),
+                tables.policy,
+            ),
+            lambda: tables.policy,
+        )
 
     def values(self, tables: Tables) -> Float[Array, "S"]:
         return tables.values
