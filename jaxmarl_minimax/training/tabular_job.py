@@ -17,7 +17,14 @@ from jaxmarl_minimax.kernels import kernel, random
 from jaxmarl_minimax.kernels.philox import Words, philox, random_loop
 from jaxmarl_minimax.kernels.prefetch import prefetched
 from jaxmarl_minimax.learners.tabular.planning import Planner, plan_if_due, steps_to_plan
-from jaxmarl_minimax.learners.tabular.player import Learner, Player, Rescalable, Seat, Transition
+from jaxmarl_minimax.learners.tabular.player import (
+    HasSpareTables,
+    Learner,
+    Player,
+    Rescalable,
+    Seat,
+    Transition,
+)
 from jaxmarl_minimax.metrics import exact
 from jaxmarl_minimax.metrics.snapshot import Metric, measure, split_tables
 
@@ -166,6 +173,10 @@ def _by_side(play: Play) -> dict[str, PyTree]:
     return {"row": play.row, "col": play.col}
 
 
+def _in_use(player: Player, tables: PyTree) -> PyTree:
+    return player.in_use(tables) if isinstance(player, HasSpareTables) else tables
+
+
 @kernel
 def _play(
     play: Play,
@@ -193,7 +204,9 @@ def _play(
         a = choose(bits[0], row.behaviour(row_tables, row_seat, state, clock))
         b = choose(bits[1], col.behaviour(col_tables, col_seat, state, clock))
         reward, successor, terminated = simulator.step(bits[2], state, a, b)
-        tables = jax.tree.leaves((row_tables, col_tables, simulator.outcomes))
+        tables = jax.tree.leaves(
+            (_in_use(row, row_tables), _in_use(col, col_tables), simulator.outcomes)
+        )
         successor = prefetched(
             successor, [x for x in tables if x.shape[:1] == rules.game.initial.shape]
         )

@@ -225,3 +225,12 @@ def test_directed_exploration_opens_a_combination_lock():
 def test_other_learners_refuse_directed_exploration(build):
     with pytest.raises(ValueError, match="exploration cannot be Directed"):
         build(exploration=jm.Directed(0.5, 0.2))
+
+
+def test_the_defaults_go_on_from_the_tables_of_other_settings():
+    game = jm.MarkovGame.from_matrix(LOPSIDED, repeated=True, discount=0.5)
+    textbook = jm.Experiment(game, jm.MinimaxQ(0.5, 0.5, initial_value=0.0))
+    first = jm.train(jax.random.key(0), textbook, 2000, points=1)
+    second = jm.train(jax.random.key(1), jm.Experiment(game), 1, points=1, init=first)
+    assert second.tables.values[0] == pytest.approx(3.5, abs=1e-4)
+    np.testing.assert_allclose(second.row, [[0.25, 0.75]], atol=1e-4)

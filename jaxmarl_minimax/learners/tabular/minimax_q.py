@@ -99,7 +99,7 @@ class MinimaxQ(TabularLearner):
     ) -> Float[Array, "A"]:
         if not isinstance(self.exploration, Directed):
             return super().behaviour(tables, seat, state, clock)
-        rate = self.exploration(clock, read(tables.state_visits, state))
+        rate = self.exploration(clock, jnp.int32(0))
         rate, seeking = in_turns(rate, seat, clock), tables.novelty.seeking(seat, state)
         return (1 - rate) * read(tables.policy, state) + rate * seeking
 
@@ -131,22 +131,40 @@ class MinimaxQ(TabularLearner):
             return tables.policy
         return _scored_policy(tables._replace(tracker=None), seat, self.initial_value is None)
 
+    def in_use(self, tables: PyTree) -> PyTree:
+        if not isinstance(tables, Tables):  # a subclass's own
+            return tables
+        return (
+            tables[:6],
+            tables.novelty if isinstance(self.exploration, Directed) else None,
+            tables.average_policy if self.step_size is None else None,
+            (tables.state_visits, tables.checksums) if self._takes_notes else None,
+        )
+
     def rescaled(self, tables: Tables, factor: Float[Array, ""]) -> Tables:
         if not is_built_in(self):
             return tables
         tally = tables.tally._replace(offset=tables.tally.offset * factor)
         return tables._replace(q=tables.q * factor, values=tables.values * factor, tally=tally)
 
+    @property
+    def _takes_notes(self) -> bool:
+        return self.step_size is None or self.initial_value is None
+
     def _noted(self, tables: Tables, transition: Transition) -> Tables:
         """With what the step shows of the game's noise and scale."""
-        if self.step_size is not None and self.initial_value is not None:
+        if not self._takes_notes:
             return tables
-        entry = transition[:3]
+        state, entry = transition.state, transition[:3]
         checksum = experience.checksum_after(
             read(tables.checksums, *entry), read(tables.visits, *entry), transition
         )
         tally = tables.tally.with_step(transition, checksum == NOISY)
-        return tables._replace(checksums=write(tables.checksums, checksum, *entry), tally=tally)
+        return tables._replace(
+            state_visits=write(tables.state_visits, read(tables.state_visits, state) + 1, state),
+            checksums=write(tables.checksums, checksum, *entry),
+            tally=tally,
+        )
 
     def _new_q(
         self, tables: Tables, seat: Seat, transition: Transition, clock: Clock
@@ -155,7 +173,9 @@ class MinimaxQ(TabularLearner):
         old, visits = read(tables.q, *entry), read(tables.visits, *entry)
         later, tally = read(tables.values, successor), tables.tally
         if self.initial_value is None:
-            unknown = (read(tables.state_visits, successor) == 0) & (self.initial_noise == 0)
+            # A warm start may bring a value and no count.
+            earlier = read(tables.state_visits, successor) - (successor == transition.state)
+            unknown = (earlier == 0) & (later == 0) & (self.initial_noise == 0)
             later = lax.cond(unknown, lambda: tally.typical_value(seat.discount), lambda: later)
         target = reward + discount * later
         if self.step_size is not None:
@@ -172,14 +192,11 @@ class MinimaxQ(TabularLearner):
         return lax.cond(read(tables.checksums, *entry) == NOISY, averaged, lambda: settled)
 
     def _counted(self, tables: Tables, seat: Seat, transition: Transition) -> Tables:
-        state, entry = transition.state, transition[:3]
-        visits, state_visits = read(tables.visits, *entry) + 1, read(tables.state_visits, state) + 1
+        entry, novelty = transition[:3], tables.novelty
+        visits = read(tables.visits, *entry) + 1
         if isinstance(self.exploration, Directed):
-            tables = tables._replace(novelty=tables.novelty.with_step(seat, transition, visits))
-        return tables._replace(
-            visits=write(tables.visits, visits, *entry),
-            state_visits=write(tables.state_visits, state_visits, state),
-        )
+            novelty = novelty.with_step(seat, transition, visits)
+        return tables._replace(visits=write(tables.visits, visits, *entry), novelty=novelty)
 
     def _with_untried(
         self, tables: Tables, transition: Transition, new: Float[Array, ""]

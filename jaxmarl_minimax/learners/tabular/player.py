@@ -108,6 +108,14 @@ class Rescalable(Protocol):
         """Its tables, had the rewards been `factor` times as large."""
 
 
+@runtime_checkable
+class HasSpareTables(Protocol):
+    """A player that keeps tables for settings other than its own, so that any can start from it."""
+
+    def in_use(self, tables: PyTree) -> PyTree:
+        """Those that a step reads, and that are therefore worth prefetching."""
+
+
 def is_built_in(player: Rescalable) -> bool:
     """A user's subclass may keep other tables, or add a bonus in the game's own units."""
     return type(player).__module__.startswith("jaxmarl_minimax.")
