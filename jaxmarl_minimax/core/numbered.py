@@ -20,6 +20,12 @@ class NumberedGame(Protocol):
 
     A game may also set `symmetric = True`, if swapping the players leaves it as it was, start
     included. Its value is then 0, and `exploitability` need not solve it.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> env = jm.make("large-soccer")
+        >>> isinstance(env, NumberedGame), env.state_count, env.state_at(7)
+        (True, 7996000, State(a=0, b=4, holder=1))
     """
 
     @property
@@ -44,3 +50,7 @@ class NumberedGame(Protocol):
 
     def outcomes(self, state: PyTree, row: Int[Array, ""], col: Int[Array, ""]) -> Outcomes:
         """A list of `(probability, Step)`, of a fixed length. Pad it with probabilities of 0."""
+
+
+def is_symmetric(game: object) -> bool:
+    return getattr(game, "symmetric", False) is True

@@ -1,5 +1,6 @@
 """Progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
+import contextlib
 import sys
 import time
 
@@ -14,25 +15,29 @@ class Progress:
 
     def __init__(self, shown: bool, *, transient: bool = False) -> None:
         console = rich.console.Console(stderr=True)
-        self.bar = rich.progress.Progress(
+        self._bar = rich.progress.Progress(
             console=console,
             disable=not (shown and console.is_terminal),
             redirect_stdout=False,
             transient=transient,
         )
-        self._task = self.bar.add_task("compiling", total=None, start=False)
+        self._task = self._bar.add_task("compiling", total=None, start=False)
         self._logs, self._logged_at = shown and not console.is_terminal, -float("inf")
 
+    def displayed(self) -> contextlib.AbstractContextManager[object]:
+        """Older versions of rich end even a disabled bar with a blank line."""
+        return contextlib.nullcontext() if self._bar.disable else self._bar
+
     def begin(self, total: int, work: str = "training") -> None:
-        self.bar.reset(self._task, description=work, total=total)
+        self._bar.reset(self._task, description=work, total=total)
 
     def advance(self, steps: float) -> None:
-        self.bar.advance(self._task, steps)
+        self._bar.advance(self._task, steps)
 
     def reach(self, steps: float) -> None:
-        self.bar.update(self._task, completed=steps)
+        self._bar.update(self._task, completed=steps)
 
     def log(self) -> None:
         if self._logs and time.monotonic() - self._logged_at >= _SECONDS_PER_LINE:
-            self._logged_at, task = time.monotonic(), self.bar.tasks[0]
+            self._logged_at, task = time.monotonic(), self._bar.tasks[0]
             print(f"{task.description}: {task.percentage:.0f}%", file=sys.stderr, flush=True)

@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike
 
 from jaxmarl_minimax.core.environment import check_members
 from jaxmarl_minimax.core.memory import check_memory
-from jaxmarl_minimax.core.numbered import NumberedGame
+from jaxmarl_minimax.core.numbered import NumberedGame, is_symmetric
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import SIDES, as_teams, team_names
 from jaxmarl_minimax.learners.tabular.fixed import or_uniform
@@ -132,7 +132,7 @@ def _exact_scores(
 
 def _exploitabilities(runs: Runs, point: Point, game: NumberedGame, player: str) -> list[Scores]:
     check_members("the game", game, NumberedGame)
-    solution = None if getattr(game, "symmetric", False) else solve_game(game, tolerance=TOLERANCE)
+    solution = None if is_symmetric(game) else solve_game(game, tolerance=TOLERANCE)
 
     def of_side(seed: int, side: Side) -> Array:
         if not runs.is_sound(point, seed):

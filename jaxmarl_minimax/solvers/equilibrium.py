@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Float
 
 from jaxmarl_minimax.core.checks import Table
-from jaxmarl_minimax.core.numbered import NumberedGame
+from jaxmarl_minimax.core.numbered import NumberedGame, is_symmetric
 from jaxmarl_minimax.kernels import array_kernel
 from jaxmarl_minimax.solvers import bellman, mdp
 from jaxmarl_minimax.solvers.bellman import Backup, Game
@@ -34,7 +34,8 @@ def solve_game(
 
     It runs Shapley's (1953) iteration, V(s) <- maxmin of r(s) + discount E[V(s')], with Newton
     steps (Pollatschek and Avi-Itzhak 1969). Where play can stall, at or near discount 1, it goes
-    on by sparse linear solves. It works in float64, and rounds to the game's own precision.
+    on by sparse linear solves. A large game, or one given by functions, is swept in place on every
+    core, and one with no cycles just once. It works in float64, and rounds to the game's precision.
 
     Args:
         game: A `MarkovGame`, or a `NumberedGame`, which needs no tables.
@@ -93,7 +94,7 @@ def exploitability(
     """
     player = owner(policy, player)
     response = best_response(game, policy, player=player, tolerance=tolerance, progress=progress)
-    if solution is None and getattr(game, "symmetric", False):
+    if solution is None and is_symmetric(game):
         return shortfall(jnp.zeros((), response.value.dtype), response, player)
     solution = solution or solve_game(game, tolerance=tolerance, progress=progress)
     return shortfall(solution.value, response, player)

@@ -105,7 +105,7 @@ class Campaign:
             self.callback,
             self.compiling,
         )
-        with self.progress.bar:
+        with self.progress.displayed():
             workers.run(take_up(hosts.rank))
         hosts.meet()
         for rank in range(1, hosts.count):

@@ -20,11 +20,7 @@ from jaxmarl_minimax.solvers import bellman
 from jaxmarl_minimax.solvers.bellman import Game
 from jaxmarl_minimax.solvers.certificate import GameSolution
 from jaxmarl_minimax.solvers.gauss_seidel import faults
-from jaxmarl_minimax.solvers.gauss_seidel.stages import (
-    Functions,
-    Stages,
-    Tables,
-)
+from jaxmarl_minimax.solvers.gauss_seidel.stages import Functions, Stages, Tables
 from jaxmarl_minimax.solvers.gauss_seidel.sweepers import InKernel, OnThreads
 from jaxmarl_minimax.solvers.gauss_seidel.topology import forward_order
 from jaxmarl_minimax.solvers.mdp import Response, Search
@@ -34,7 +30,7 @@ Task = Callable[..., Answer]  # of a `Sweeper`, a `Search`, and its own argument
 
 _MOST_LISTED_OUTCOMES = 2**25
 _PATIENCE = 400  # sweeps
-# Smaller tables are solved before the sweeps' programs would have compiled.
+# On smaller tables, a call for each sweep costs more than sweeping saves.
 _OUTCOMES_TO_SWEEP, _STATES_TO_ORDER = 2**20, 2**12
 _OUTCOMES_WORTH_A_BAR = 2**22
 _BYTES_OF_VALUES = 80  # for each state: the values, their bounds, and the last few iterates

@@ -124,7 +124,7 @@ class OnThreads:
     def started(cls, stages: Stages, shown: bool) -> Iterator["OnThreads"]:
         """Its caller works in 64 bits and on the CPU meanwhile."""
         progress = Progress(shown, transient=True)
-        with progress.bar, thread_pool() as pool, _on_cpu_in_64_bits():
+        with progress.displayed(), thread_pool() as pool, _on_cpu_in_64_bits():
             yield cls(_on_cpu(stages), pool, progress)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Blocks:

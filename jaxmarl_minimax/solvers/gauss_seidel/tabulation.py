@@ -105,7 +105,7 @@ def policy_table(
             ]
         progress.advance(size)
 
-    with progress.bar, thread_pool() as pool:
+    with progress.displayed(), thread_pool() as pool:
         progress.begin(count, "evaluating the policy")
         list(pool.map(fill, range(0, count, size)))
     return table
