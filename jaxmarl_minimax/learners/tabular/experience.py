@@ -29,10 +29,11 @@ class Tally(NamedTuple):
     noisy: Int[Array, ""]
     returns: Int[Array, ""]
     offset: Float[Array, ""]
+    mean_reward: Float[Array, ""]
 
     @classmethod
     def empty(cls) -> "Tally":
-        return cls._make([*(jnp.int32(0) for _ in range(4)), jnp.zeros(())])
+        return cls._make([*(jnp.int32(0) for _ in range(4)), jnp.zeros(()), jnp.zeros(())])
 
     def with_step(self, transition: Transition, noisy: Bool[Array, ""]) -> "Tally":
         reward, ended = transition.reward, transition.discount == 0
@@ -40,17 +41,20 @@ class Tally(NamedTuple):
         offset = jnp.minimum(jnp.maximum(jnp.minimum(known, reward), 0), jnp.maximum(known, reward))
         returned = ~ended & (transition.successor <= transition.state)
         counts = self.steps + 1, self.endings + ended, self.noisy + noisy, self.returns + returned
-        return Tally(*counts, offset)
+        mean = self.mean_reward + (reward - self.mean_reward) / counts[0].astype(reward.dtype)
+        return Tally(*counts, offset, mean)
 
     def may_stall(self, discount: Float[Array, ""]) -> Bool[Array, ""]:
         """Whether play may go round in a loop, and lose little by it."""
         return (self.returns > 0) & (discount > 1 - _FIRST_IMPATIENCE)
 
     def typical_value(self, discount: Float[Array, ""]) -> Float[Array, ""]:
-        """What a state is worth if every step pays `offset`."""
+        """What a state is worth if every step pays the mean reward, up to twice `offset`."""
+        limit = 2 * jnp.abs(self.offset)
+        reward = jnp.clip(self.mean_reward, -limit, limit)
         horizons = self._horizons(discount)
         steps = self.steps.astype(discount.dtype)
-        return self.offset * jnp.where(horizons > 0, steps / horizons, 0)
+        return reward * jnp.where(horizons > 0, steps / horizons, 0)
 
     def step_size(self, discount: Float[Array, ""]) -> ByVisits:
         """Like `ByVisits.suited_to`, but only noisy steps count: the others forget at once."""

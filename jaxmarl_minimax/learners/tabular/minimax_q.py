@@ -144,7 +144,8 @@ class MinimaxQ(TabularLearner):
     def rescaled(self, tables: Tables, factor: Float[Array, ""]) -> Tables:
         if not is_built_in(self):
             return tables
-        tally = tables.tally._replace(offset=tables.tally.offset * factor)
+        offset, mean = tables.tally.offset * factor, tables.tally.mean_reward * factor
+        tally = tables.tally._replace(offset=offset, mean_reward=mean)
         return tables._replace(q=tables.q * factor, values=tables.values * factor, tally=tally)
 
     @property
