@@ -29,7 +29,7 @@ Answer = TypeVar("Answer", GameSolution, Response)
 Task = Callable[..., Answer]  # of a `Sweeper`, a `Search`, and its own arguments
 
 _MOST_LISTED_OUTCOMES = 2**25
-_PATIENCE = 400  # sweeps
+_PATIENCE = 1000  # sweeps, which cost about as much as the other solvers would
 # On smaller tables, a call for each sweep costs more than sweeping saves.
 _OUTCOMES_TO_SWEEP, _STATES_TO_ORDER = 2**20, 2**12
 _OUTCOMES_WORTH_A_BAR = 2**22
