@@ -51,10 +51,11 @@ def test_scores_go_on_after_a_collision_and_the_return_does_not():
     assert scores["sharp_turns"] == pytest.approx(by_hand["sharp turns"], rel=1e-4)
     assert 100 * (scores["travel"] - 0.02) == pytest.approx(by_hand["extra travel"], rel=1e-3)
     played = jm.rollout(goes_on, wander, 10, seed=check_swarm.FRESH)
+    rewards = np.asarray(played.rewards).mean(-1)
     offsets = played.states.pursuers - played.states.target[:, :, None]
     assert scores["final_distance"] == pytest.approx(np.hypot(*offsets[:, -50:].T).mean(), 1e-4)
-    before = played.states.collided[:, :-1].any(-1).cumsum(1) == 0
-    assert scores["return"] == pytest.approx((played.rewards.mean(-1) * before).sum() / 10, 1e-4)
+    before = np.asarray(played.states.collided)[:, :-1].any(-1).cumsum(1) == 0
+    assert scores["return"] == pytest.approx((rewards * before).sum() / 10, 1e-4)
 
 
 def test_the_commands_train_a_swarm_that_keeps_formation(run, tmp_path):
