@@ -66,13 +66,17 @@ class Lookahead(nn.Module):
         target_gaps = distance - radius
         tightest = jnp.minimum(gaps, target_gaps)
 
+        # Left and right of a move are told apart by the side that the target is on.
+        across = move_x * y - move_y * x
+        side = jnp.where(across < 0, -1, 1)
+
         def beside(eighths: int) -> Float[Array, "9 batch"]:
-            """The wider gap of the two moves that are this far round. Staying has its own."""
+            """The gap of the move that is this far round. Staying has its own."""
             either = (jnp.roll(gaps[1:], x, 0) for x in (eighths, -eighths))
-            return jnp.concatenate([gaps[:1], jnp.maximum(*either)])
+            return jnp.concatenate([gaps[:1], jnp.where(side[1:] > 0, *either)])
 
         best = tightest.max(0, keepdims=True)
-        wide = gaps, gaps[:1], beside(1), beside(2), beside(4), best
+        wide = gaps, gaps[:1], best, *map(beside, (-2, -1, 1, 2, 4))
         features = [
             *(x / 2 - 1 for x in wide),
             *(jnp.clip(2 - 2 * x, 0, 3) for x in (gaps, gaps[:1], target_gaps, best)),
@@ -82,6 +86,7 @@ class Lookahead(nn.Module):
             40 / (distance[:1] + 20) - 1,
             2.5 * (x * drift_x + y * drift_y) / (distance + 1),
             2.5 * (move_x * drift_x + move_y * drift_y),
+            2.5 * side * (move_x * drift_y - move_y * drift_x),
             move_x * move_x + move_y * move_y - 1,
         ]
         rows = jnp.stack([jnp.broadcast_to(x, gaps.shape).ravel() for x in features])

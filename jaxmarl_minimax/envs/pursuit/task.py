@@ -29,6 +29,9 @@ _OBSTACLE_REACH = 0.5  # units, from the target's path
 _RANGES_REACH = 5  # moves, beyond the collision radius
 _FAR = 1e18  # where an absent obstacle waits. Its square is still a float32
 _LENGTHS = "speed", "collision_radius", "start_gap", "target_speed", "path_size"
+_NOISES = "sensor_noise", "motion_noise"
+_EXTRAS = *_NOISES, "travel_weight", "near_miss_penalty"
+_RECOMPUTED = "target", "sensed", "nearest", "collided", "gap", "target_errors"  # at each step
 
 
 class State(NamedTuple):
@@ -128,7 +131,7 @@ class Pursuit:
     obstacles: Count = static(default=0)
     travel_weight: Number = 0.0
     near_miss_penalty: Number = 0.0
-    _noisy: frozenset[str] = derived()  # static, so that a tidy world draws no random numbers
+    _in_use: frozenset[str] = derived()  # of `_EXTRAS`, so that the others cost no time
 
     before_added = (
         *(("path_size", 1.0), ("unit", 1.0), ("sensor", "field")),
@@ -161,13 +164,12 @@ class Pursuit:
             checks.check_choice("collision_ends", self.collision_ends, ["all", "collided"])
         checks.check_choice("sensor", self.sensor, ["field", "ranges"])
         counts = {"latency": MOST_LATENCY, "obstacles": MOST_OBSTACLES}
-        noises = "sensor_noise", "motion_noise"
-        for name in (*counts, *noises):
+        for name in (*counts, *_NOISES):
             assign(
                 self, **{name: disturbances.checked(name, getattr(self, name), counts.get(name))}
             )
-        largest = {name: most(getattr(self, name)) for name in noises}
-        assign(self, _noisy=frozenset(k for k, x in largest.items() if checks.is_traced(x) or x))
+        largest = {name: most(getattr(self, name)) for name in _EXTRAS}
+        assign(self, _in_use=frozenset(k for k, x in largest.items() if checks.is_traced(x) or x))
         assign(self, waypoints=self._waypoints())
         assign(self, path="waypoints" if callable(self.path) else self.path)
         if not checks.is_traced(self):
@@ -228,8 +230,11 @@ class Pursuit:
     def step(self, key: PRNGKeyArray, state: State, actions: Int[ArrayLike, "N"]) -> Step:
         """Only noise uses `key`."""
         checks.check_shape("actions", actions, (self.agents,), "[agents]")
-        env = unchecked(self, unit=self.unit_length)  # once, and not for each item of a batch
-        return env._moved(key if self._noisy else None, state, actions)
+        # A step is so short that each array passed in counts, and so does working out the unit.
+        unread = dict.fromkeys({"start_gap", "start_width", *_EXTRAS} - self._in_use)
+        env = unchecked(self, unit=self.unit_length, **unread)
+        state = state._replace(**dict.fromkeys(_RECOMPUTED))  # type: ignore[arg-type]
+        return env._moved(key if self._is_noisy else None, state, actions)
 
     @native
     def _moved(self, key: PRNGKeyArray | None, old: State, actions: Int[ArrayLike, "N"]) -> Step:
@@ -237,7 +242,7 @@ class Pursuit:
         # An action out of range gives NaN, which counts as a collision.
         moves = jnp.array(MOVES).at[actions].get(mode="fill", wrap_negative_indices=False)
         moved = old.pursuers + self.speed * moves
-        if motion_key is not None and old.disturbances and "motion_noise" in self._noisy:
+        if motion_key is not None and old.disturbances and "motion_noise" in self._in_use:
             moved += Noise(motion_key, old.disturbances.motion_noise).errors(len(moved)).T
         world = old.obstacles, old.disturbances
         state = self.state_at(moved, old.phase, old.step + 1, *world, sensor_key)
@@ -261,7 +266,7 @@ class Pursuit:
     ) -> State:
         """The state in which the bodies have long been in these places. No `key` means no noise."""
         target, noise, errors = self.target_at(phase, step), None, None
-        if key is not None and disturbances and "sensor_noise" in self._noisy:
+        if key is not None and disturbances and "sensor_noise" in self._in_use:
             others_key, target_key = jax.random.split(key)
             noise = Noise(others_key, disturbances.sensor_noise)
             places = 2 if self.sensor == "ranges" else 1
@@ -344,8 +349,12 @@ class Pursuit:
         return 8 * safety - length / self.unit_length - 0.1 * scores["spacing_cv"]
 
     @property
+    def _is_noisy(self) -> bool:
+        return not self._in_use.isdisjoint(_NOISES)
+
+    @property
     def _is_tidy(self) -> bool:
-        return not (self._noisy or most(self.latency) or most(self.obstacles))
+        return not (self._is_noisy or most(self.latency) or most(self.obstacles))
 
     @property
     def _berth(self) -> Number:
@@ -354,15 +363,19 @@ class Pursuit:
 
     def _reward(self, state: State, actions: Int[Array, "N"]) -> Float[Array, "N"]:
         per_unit = 1 / self.unit_length
-        closeness = jnp.clip(1 - state.gap * (1 / _or_one(self.speed)), 0, 1)
-        return -(
+        cost = (
             self.distance_weight * per_unit * lengths(state.pursuers - state.target[None])
             + self.spacing_weight * per_unit * state.nearest.mean()
-            + self.evenness_weight * (per_unit * state.nearest).var()
-            + self.travel_weight * per_unit * self.speed * (actions != 0)
-            + self.near_miss_penalty * closeness**2
+            + self.evenness_weight * per_unit**2 * state.nearest.var()
             + self.collision_penalty * state.collided
         )
+        if "travel_weight" in self._in_use:
+            cost += self.travel_weight * per_unit * self.speed * (actions != 0)
+        if "near_miss_penalty" in self._in_use:
+            cost += (
+                self.near_miss_penalty * jnp.clip(1 - state.gap / _or_one(self.speed), 0, 1) ** 2
+            )
+        return -cost
 
     def _waypoints(self) -> Float[Array, "T 2"] | None:
         """A table, unlike a function, can be stored, and cannot change behind JAX's back."""
