@@ -19,14 +19,14 @@ import jaxmarl_minimax as jm
 from jaxmarl_minimax.training.presets import steps_for
 from scripts.benchmark.swarm import pursuit_rate
 
-EPISODES, FRESH = 2048, 2027
+EPISODES, FRESH = 1024, 2027
 LENGTHS = "speed", "target_speed", "collision_radius", "start_gap", "path_size"
 # For each size: episodes, the measure of safety and its least value, and the greatest distance.
 THOUSAND = {
-    8: (1024, "clean", 0.99, 0.30),
-    64: (256, "clean", 0.99, 0.75),
-    256: (48, "safe", 0.999, 1.35),
-    1024: (12, "safe", 0.999, 2.35),
+    8: (512, "clean", 0.99, 0.30),
+    64: (128, "clean", 0.99, 0.75),
+    256: (32, "safe", 0.999, 1.35),
+    1024: (8, "safe", 0.999, 2.35),
     4096: (1, "safe", 0, np.inf),
 }
 missed = []

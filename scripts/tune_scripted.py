@@ -62,7 +62,7 @@ def tune_caution(sensor, term):
     """One term, in the world that it alone is for."""
     env = jm.make("pursuit", sensor=sensor, **DISTURBED[term])
     kind = type(env.baselines("agents")["scripted"])
-    tried = np.geomspace(0.05, 6, 36).round(2)
+    tried = np.geomspace(0.1, 6, 20).round(2)
     scripts = [kind.tuned_for(env, caution=x * np.eye(4)[term]) for x in tried]
     best = np.argmin([np.mean([cost(env, x, turn) for turn in range(2)]) for x in scripts])
     report(DISTURBED[term], tried[best], env, scripts[best])

@@ -13,7 +13,10 @@ from jaxmarl_minimax.cli.output import print_json, print_table
 def evaluate(
     folder: options.Folder,
     settings: options.Settings = None,
-    episodes: Annotated[int, typer.Option(help="How many each policy plays.")] = 512,
+    episodes: Annotated[
+        int | None,
+        typer.Option(help="How many each policy plays.  [default: 512; fewer for over 128 agents]"),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Which episodes.")] = 0,
     trajectories: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Save the pursuit's episodes.")
@@ -34,6 +37,7 @@ def evaluate(
     from jaxmarl_minimax.results import rescoring
 
     with opened(folder, code, options.parse_game_options("evaluate", settings)) as runs:
+        episodes = rescoring.usual_episodes(runs) if episodes is None else episodes
         if trajectories:
             _check_replaceable(trajectories := trajectories.expanduser())
             frames = rescoring.record(runs, episodes, seed)

@@ -15,7 +15,7 @@ from jaxmarl_minimax.core.numbered import NumberedGame, is_symmetric
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import SIDES, as_teams, team_names
 from jaxmarl_minimax.learners.tabular.fixed import or_uniform
-from jaxmarl_minimax.metrics.episodes import evaluate
+from jaxmarl_minimax.metrics.episodes import DEFAULT_EPISODES, evaluate
 from jaxmarl_minimax.metrics.on_request import TOLERANCE
 from jaxmarl_minimax.metrics.rollouts import trajectories
 from jaxmarl_minimax.results.labels import POINT
@@ -26,9 +26,17 @@ from jaxmarl_minimax.solvers.equilibrium import exploitability, solve_game
 from jaxmarl_minimax.solvers.match import match
 from jaxmarl_minimax.training.challenge import challenge
 
+_AGENTS_SCORED = 2**16
 _TABLE_ENTRIES_AT_ONCE = 2**22
 
 Scores = Mapping[str, ArrayLike]
+
+
+def usual_episodes(runs: Runs) -> int:
+    """How many to score with: fewer for a swarm so large that the usual number takes minutes."""
+    envs = (runs.env(point) for point in runs.points if not runs.has_tables(point))
+    agents = max((as_teams(env).agents for env in envs), default=1)
+    return min(max(_AGENTS_SCORED // agents, 1), DEFAULT_EPISODES)
 
 
 def rescore(runs: Runs, episodes: int, seed: int, solve: bool = False) -> xarray.Dataset:

@@ -97,14 +97,15 @@ PRESETS = {
         steps=100_000,
     ),
     "smooth": Preset(Pursuit, SharedDQN, options={"travel_weight": 2.0}),
-    # Collisions are too rare to learn from, so near misses cost too. Then little exploration is
-    # needed, and the crowd that a pursuer trains in moves as it will when it is scored.
+    # Collisions are too rare to learn from, so near misses cost too, and little exploration is
+    # needed. A large crowd jams, and the target ploughs into it, unless it is paid to flow along.
     "thousand": Preset(
         Pursuit,
         SharedDQN,
         {
             "learning_rate": Linear(3e-3, 0.0),
             "exploration": Ramp(1.0, 0.02, 0.1),
+            "reward_scale": 0.2,
             "n_step": 1,
             "discount": 0.9,
             "parallel": 768,
@@ -115,12 +116,13 @@ PRESETS = {
             "sensor": "ranges",
             "horizon": 400,
             "collision_ends": "collided",
-            "training_sizes": (16, 128, 256),
-            "near_miss_penalty": 10.0,
+            "training_sizes": (8, 64, 256, 512),
+            "near_miss_penalty": 150.0,
+            "flocking_weight": 8.5,
             "spacing_weight": 0.0,
             "evenness_weight": 0.0,
         },
-        steps=40_000,
+        steps=30_000,
         episodes=4,
     ),
 }

@@ -21,13 +21,15 @@ FIELD_GAINS = {
     32: (0.0121, 0.0088, 0.1004, 1, 2, 1),
     64: (0.0303, 0.0099, 0.1626, 1, 2, 1),
 }
-FIELD_CAUTION = 1.0, 1.5, 1.5, 0.7
+FIELD_CAUTION = 0.7, 0.56, 1.33, 0.7
 RANGES_GAINS = {
     8: (1.57, 1.63, 3.18, 0.861, 121.0, 0.0394, 0.233),
     64: (0.948, 3.47, 5.09, 0.887, 111.0, 0.0267, 0.997),
     256: (1.37, 3.56, 2.57, 0.893, 88.0, 0.0242, 1.23),
 }
 RANGES_CAUTION = 1.0, 1.5, 1.5, 0.1
+_BERTH = 1.5  # moves
+_LEAST_SHARE = 0.85  # large bodies need lengths nearly in proportion to them
 
 
 @frozen
@@ -47,10 +49,14 @@ class FieldScript:
     def tuned_for(
         cls, env: PyTree, gains: Gains | None = None, caution: Gains = FIELD_CAUTION
     ) -> "FieldScript":
-        """It acts as if the bodies were larger by the margin that the disturbances call for."""
-        length = env.observation_scale[0]
-        wider = 1 + _margin(env, caution) / (length * type(env).collision_radius)
-        scale = env.observation_scale * wider ** jnp.array([1, 1, -2, -2])
+        """Its lengths follow a body's berth: its radius, a move or so, and a margin."""
+        usual = type(env).collision_radius + _BERTH * type(env).speed
+        length = (env.collision_radius + _BERTH * env.speed + _margin(env, caution)) / usual
+        length = jnp.maximum(
+            length, _LEAST_SHARE * env.collision_radius / type(env).collision_radius
+        )
+        length, charge = (jnp.where(x > 0, x, 1) for x in (length, env.charge))
+        scale = jnp.stack([length, length, charge / length**2, charge / length**2])
         return cls(_interpolated(FIELD_GAINS, env.agents) if gains is None else gains, scale)
 
     def __call__(self, observations: Float[Array, "*batch 4"]) -> Int[Array, "*batch"]:

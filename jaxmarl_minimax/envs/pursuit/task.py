@@ -27,10 +27,12 @@ MOST_AGENTS, MOST_OBSTACLES, MOST_LATENCY = 16_384, 1024, 64
 _RARE = 6e-6  # episodes lost, for each ordered pair of pursuers
 _OBSTACLE_REACH = 0.5  # units, from the target's path
 _RANGES_REACH = 5  # moves, beyond the collision radius
+_FLOCK = (0.0, 0.8, 1.8, 2.5), (0.0, 1.0, 1.0, 0.0)  # units from the target, and the bonus there
+_FLOCK_SIZE = 128  # smaller swarms get a share of it: they do not jam, and would run ahead
 _FAR = 1e18  # where an absent obstacle waits. Its square is still a float32
 _LENGTHS = "speed", "collision_radius", "start_gap", "target_speed", "path_size"
 _NOISES = "sensor_noise", "motion_noise"
-_EXTRAS = *_NOISES, "travel_weight", "near_miss_penalty"
+_EXTRAS = *_NOISES, "travel_weight", "near_miss_penalty", "flocking_weight"
 _RECOMPUTED = "target", "sensed", "nearest", "collided", "gap", "target_errors"  # at each step
 
 
@@ -72,8 +74,12 @@ class Pursuit:
         - distance_weight * (its distance to the target)
         - spacing_weight * mean(p) - evenness_weight * variance(p)
         - travel_weight * (the length of the move that it chose)
-        - near_miss_penalty * (1 - gap / speed)², if its gap to the nearest body is under a move
+        + flocking_weight * (how much of that move is along the target's own), in the flock
+        - near_miss_penalty * (1 - gap / speed)⁴, if its gap to the nearest body is under a move
         - collision_penalty, if it has collided with another, an obstacle or the target
+
+    The flock is from 0.8 to 1.8 units from the target, and fades to nothing at 0 and at 2.5. A
+    swarm of fewer than 128 gets that bonus in proportion to its size.
 
     `latency`, `sensor_noise`, `motion_noise` and `obstacles` may each be a range `(low, high)`,
     from which every episode draws its own.
@@ -131,11 +137,12 @@ class Pursuit:
     obstacles: Count = static(default=0)
     travel_weight: Number = 0.0
     near_miss_penalty: Number = 0.0
+    flocking_weight: Number = 0.0
     _in_use: frozenset[str] = derived()  # of `_EXTRAS`, so that the others cost no time
 
     before_added = (
         *(("path_size", 1.0), ("unit", 1.0), ("sensor", "field")),
-        *(("travel_weight", 0.0), ("near_miss_penalty", 0.0)),
+        *(("travel_weight", 0.0), ("near_miss_penalty", 0.0), ("flocking_weight", 0.0)),
         *(("latency", 0), ("sensor_noise", 0.0), ("motion_noise", 0.0), ("obstacles", 0)),
     )
     actions = len(MOVES)
@@ -156,7 +163,7 @@ class Pursuit:
             checks.check_number("sensing_radius", self.sensing_radius, 0)
         for name in (
             *("charge", "speed", "target_speed", "collision_radius", "start_gap"),
-            *("travel_weight", "near_miss_penalty"),
+            *("travel_weight", "near_miss_penalty", "flocking_weight"),
             *("distance_weight", "spacing_weight", "evenness_weight", "collision_penalty"),
         ):
             checks.check_number(name, getattr(self, name), 0)
@@ -252,7 +259,7 @@ class Pursuit:
                 sensed=read(readings, old.disturbances.latency), readings=readings
             )
         ends_all = self.collision_ends != "collided" and state.collided.any()
-        reward = self._reward(state, jnp.asarray(actions))
+        reward = self._reward(state, moves)
         return Step(state, reward, state.collided | ends_all, state.step >= self.horizon)
 
     def state_at(
@@ -300,7 +307,10 @@ class Pursuit:
         """How many times as large each feature is as in the default task."""
         if self.sensor == "ranges":
             return jnp.full(5 + len(MOVES), _or_one(self.speed / Pursuit.speed), float)
-        length = _or_one(self._berth / Pursuit.collision_radius)
+        berth = jnp.maximum(
+            self.collision_radius, 2 * self.speed
+        )  # two may close by that in a step
+        length = _or_one(berth / Pursuit.collision_radius)
         return jnp.array([length, length, *[_or_one(self.charge) / length**2] * 2], float)
 
     def baselines(self, team: str) -> dict[str, FieldScript | RangesScript]:
@@ -356,25 +366,28 @@ class Pursuit:
     def _is_tidy(self) -> bool:
         return not (self._is_noisy or most(self.latency) or most(self.obstacles))
 
-    @property
-    def _berth(self) -> Number:
-        """The collision radius, unless two pursuers can close on each other by more in a step."""
-        return jnp.maximum(self.collision_radius, 2 * self.speed)
-
-    def _reward(self, state: State, actions: Int[Array, "N"]) -> Float[Array, "N"]:
+    def _reward(self, state: State, moves: Float[Array, "N 2"]) -> Float[Array, "N"]:
         per_unit = 1 / self.unit_length
+        distance = per_unit * lengths(state.pursuers - state.target[None])
         cost = (
-            self.distance_weight * per_unit * lengths(state.pursuers - state.target[None])
+            self.distance_weight * distance
             + self.spacing_weight * per_unit * state.nearest.mean()
             + self.evenness_weight * per_unit**2 * state.nearest.var()
             + self.collision_penalty * state.collided
         )
         if "travel_weight" in self._in_use:
-            cost += self.travel_weight * per_unit * self.speed * (actions != 0)
+            cost += self.travel_weight * per_unit * self.speed * lengths(moves)
         if "near_miss_penalty" in self._in_use:
             cost += (
-                self.near_miss_penalty * jnp.clip(1 - state.gap / _or_one(self.speed), 0, 1) ** 2
+                self.near_miss_penalty * jnp.clip(1 - state.gap / _or_one(self.speed), 0, 1) ** 4
             )
+        if "flocking_weight" in self._in_use:
+            drift = state.target - self.target_at(state.phase, state.step - 1)
+            along = (moves * drift[None]).sum(-1) / _or_one(lengths(drift))
+            share = jnp.interp(distance, *map(jnp.array, _FLOCK)) * min(
+                self.agents / _FLOCK_SIZE, 1
+            )
+            cost -= self.flocking_weight * per_unit * self.speed * share * along
         return -cost
 
     def _waypoints(self) -> Float[Array, "T 2"] | None:
