@@ -72,8 +72,8 @@ class Lookahead(nn.Module):
 
         def beside(eighths: int) -> Float[Array, "9 batch"]:
             """The gap of the move that is this far round. Staying has its own."""
-            either = (jnp.roll(gaps[1:], x, 0) for x in (eighths, -eighths))
-            return jnp.concatenate([gaps[:1], jnp.where(side[1:] > 0, *either)])
+            left, right = (jnp.roll(gaps[1:], x, 0) for x in (eighths, -eighths))
+            return jnp.concatenate([gaps[:1], jnp.where(side[1:] > 0, left, right)])
 
         best = tightest.max(0, keepdims=True)
         wide = gaps, gaps[:1], best, *map(beside, (-2, -1, 1, 2, 4))
