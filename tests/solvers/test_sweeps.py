@@ -222,14 +222,17 @@ def test_goofspiel_has_rhoads_and_bartholdis_first_moves():
 @pytest.mark.parametrize("cycles", [True, False])
 def test_tables_are_swept_in_whatever_order_their_states_come(monkeypatch, cycles):
     game = jm.make("random", states=45, illegal=0.3, discount=0.95)
-    if not cycles:
+    if cycles:
+        nearby = np.arange(45)[:, None, None, None] + game.successor % 7 - 3
+        game = game.replace(successor=nearby % 45)
+    else:
         depth = np.random.default_rng(0).permutation(45)
         back = depth[np.asarray(game.successor)] <= depth[:, None, None, None]
         game = game.replace(terminal=game.terminal | back, discount=1)
     policy = game.col_legal / game.col_legal.sum(1, keepdims=True)
     reply = jm.best_response(game, policy, player="col")
     monkeypatch.setattr(driver, "_OUTCOMES_TO_SWEEP", 0)
-    monkeypatch.setattr("jaxmarl_minimax.solvers.direct.fallback.Handover", None)
+    monkeypatch.setattr("jaxmarl_minimax.solvers.equilibrium._solve_tables", None)
     solution, legal = jm.solve_game(game), game.row_legal[:, :, None] & game.col_legal[:, None]
     assert (solution.iterations > 1) == cycles
     assert solution.gap < 1e-5

@@ -22,7 +22,7 @@ from jaxmarl_minimax.solvers.certificate import GameSolution
 from jaxmarl_minimax.solvers.gauss_seidel import faults
 from jaxmarl_minimax.solvers.gauss_seidel.stages import Functions, Stages, Tables
 from jaxmarl_minimax.solvers.gauss_seidel.sweepers import InKernel, OnThreads
-from jaxmarl_minimax.solvers.gauss_seidel.topology import forward_order
+from jaxmarl_minimax.solvers.gauss_seidel.topology import forward_order, moves_are_local
 from jaxmarl_minimax.solvers.mdp import Response, Search
 
 Answer = TypeVar("Answer", GameSolution, Response)
@@ -116,7 +116,10 @@ def on_tables(
     if is_staged(game, search, policies) or not _is_on_cpu(game.reward):
         return None
     order = forward_order(game)
-    if order is None and (not large or bellman.may_be_slow(game)):
+    # With cycles, policy iteration responds sooner, and Newton's method suits play that mixes fast.
+    if order is None and (policies or not (large and moves_are_local(game))):
+        return None
+    if order is None and bellman.may_be_slow(game):
         return None
     order = None if order is None or (np.diff(order) > 0).all() else order
     if order is not None:

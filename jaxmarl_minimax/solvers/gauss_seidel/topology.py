@@ -1,28 +1,34 @@
-"""Numbering the states of a game with no cycles so that every move leads to a higher number."""
+"""How a table's states are linked: whether play can return to one, and how far its moves go."""
 
 import numpy as np
 from jaxtyping import Int
 
 from jaxmarl_minimax.solvers.bellman import Game
 
+_SAMPLED_STATES = 256
+_NEAR = 1 / 8  # of the states. Half of all random moves go over twice as far
+
+
+def moves_are_local(game: Game) -> bool:
+    """Whether most lead to a nearby number. Only then does a sweep carry values far."""
+    states = len(game.initial)
+    sources, targets = _moves(game, states // _SAMPLED_STATES + 1)
+    return bool(2 * np.count_nonzero(abs(targets - sources) <= _NEAR * states) >= len(sources))
+
 
 def forward_order(game: Game) -> Int[np.ndarray, "S"] | None:
-    """The states in such an order; or None, if play can return to one."""
-    successor, states = np.asarray(game.successor), len(game.initial)
-    rows, cols = np.asarray(game.row_legal), np.asarray(game.col_legal)
-    for count in (min(states, 256), states):  # most games with cycles show one at once
-        possible = (np.asarray(game.prob)[:count] > 0) & ~np.asarray(game.terminal)[:count]
-        possible &= rows[:count, :, None, None] & cols[:count, None, :, None]
-        counts, targets = possible.reshape(count, -1).sum(1), successor[:count][possible]
-        sources = np.arange(count, dtype=np.int32).repeat(counts)
+    """The states, so ordered that every move leads to a later one; or None, if there is a cycle."""
+    states = len(game.initial)
+    for stride in (states // _SAMPLED_STATES + 1, 1):  # most games with cycles show one at once
+        sources, targets = _moves(game, stride)
         if (sources == targets).any():
             return None
     if (sources < targets).all():
         return np.arange(states, dtype=np.int32)
 
     # Kahn's algorithm, a whole frontier at a time.
-    waiting, ends = np.bincount(targets, minlength=states), counts.cumsum()
-    order = [np.flatnonzero(waiting == 0)]
+    waiting, counts = (np.bincount(x, minlength=states) for x in (targets, sources))
+    order, ends = [np.flatnonzero(waiting == 0)], counts.cumsum()
     while len(frontier := order[-1]):
         lengths = counts[frontier]
         edges = np.arange(lengths.sum()) + (ends[frontier] - lengths.cumsum()).repeat(lengths)
@@ -30,3 +36,13 @@ def forward_order(game: Game) -> Int[np.ndarray, "S"] | None:
         waiting[reached] -= times
         order.append(reached[waiting[reached] == 0])
     return None if waiting.any() else np.concatenate(order).astype(np.int32)
+
+
+def _moves(game: Game, stride: int) -> tuple[Int[np.ndarray, "moves"], Int[np.ndarray, "moves"]]:
+    """Where each possible move starts and ends, from every `stride`th state in order."""
+    tables = game.prob, game.terminal, game.successor, game.row_legal, game.col_legal
+    prob, terminal, successor, rows, cols = (np.asarray(x)[::stride] for x in tables)
+    possible = (prob > 0) & ~terminal & rows[:, :, None, None] & cols[:, None, :, None]
+    counts = np.count_nonzero(possible.reshape(len(possible), -1), 1)
+    sources = np.arange(0, len(game.initial), stride, dtype=np.int32).repeat(counts)
+    return sources, successor[possible].astype(np.int32, copy=False)
