@@ -108,7 +108,6 @@ PRESETS = {
             "reward_scale": 0.2,
             "n_step": 1,
             "discount": 0.9,
-            "parallel": 768,
             "validate_every": 0,
         },
         {
@@ -117,8 +116,8 @@ PRESETS = {
             "horizon": 400,
             "collision_ends": "collided",
             "training_sizes": (8, 64, 256, 512),
-            "near_miss_penalty": 150.0,
-            "flocking_weight": 8.5,
+            "near_miss_penalty": 130.0,
+            "flocking_weight": 9.3,
             "spacing_weight": 0.0,
             "evenness_weight": 0.0,
         },
