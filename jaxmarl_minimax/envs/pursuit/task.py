@@ -193,7 +193,7 @@ class Pursuit:
             return self.unit
         multiples = [getattr(self, name) / getattr(Pursuit, name) for name in _LENGTHS]
         if checks.is_traced(multiples):
-            return _or_one(jnp.sort(jnp.stack(multiples))[2])
+            return _or_one(jnp.sort(jax.lax.stop_gradient(jnp.stack(multiples)))[2])
         return _or_one(sorted(multiples)[2])
 
     @property
