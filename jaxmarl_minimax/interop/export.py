@@ -153,9 +153,11 @@ def _translated(policy: Policy, inputs: Inputs, from_state: bool) -> "ModelProto
         return {name: x[0] for name, x in _outputs(policy, batch, from_state).items()}
 
     try:
-        return to_onnx(for_one, types, kept)
+        model = to_onnx(for_one, types, kept)
     except UnsupportedError as error:
         raise ValueError(f"this policy uses {error}, which export cannot write as ONNX") from None
+    model.graph.output.sort(key=lambda x: x.name.startswith("next_memory"))  # the answer first
+    return model
 
 
 def _agrees(
