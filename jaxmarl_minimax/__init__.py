@@ -20,6 +20,7 @@ _HOMES = {
     "MinimaxQ": "learners.tabular.minimax_q",
     "NashVI": "learners.tabular.nash_vi",
     "NumberedGame": "core.numbered",
+    "PPO": "learners.deep.ppo",
     "Policy": "learners.policy",
     "Pursuit": "envs.pursuit.task",
     "QLearning": "learners.tabular.q_learning",
@@ -96,6 +97,7 @@ if TYPE_CHECKING:
     from jaxmarl_minimax.interop.npz import save_game as save_game
     from jaxmarl_minimax.learners.deep.dqn import DQN as DQN
     from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN as MinimaxDQN
+    from jaxmarl_minimax.learners.deep.ppo import PPO as PPO
     from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN as SharedDQN
     from jaxmarl_minimax.learners.policy import Policy as Policy
     from jaxmarl_minimax.learners.tabular.joint_action import (

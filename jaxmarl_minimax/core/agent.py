@@ -14,6 +14,8 @@ from jaxmarl_minimax.core.schedules import Clock
 # Probabilities; or the actions themselves, from a deterministic policy.
 Decision = Float[Array, "batch actions"] | Int[Array, "batch"]
 
+DEFAULT_STEPS = 40_000
+
 
 @frozen
 class Team:
@@ -124,6 +126,15 @@ class Hooks:
     def validate_every(self) -> int:
         """The steps between validations, which keep the best `params`. With 0, the last are."""
         return getattr(self._agent, "validate_every", 0)
+
+    @property
+    def centralised_critic(self) -> bool:
+        """Whether to make `global_features` for training, where the environment gives none."""
+        return getattr(self._agent, "centralised_critic", False)
+
+    def default_steps(self, team: Team) -> int:
+        """How long the command line trains it."""
+        return getattr(self._agent, "default_steps", lambda _: DEFAULT_STEPS)(team)
 
     def initial_memory(self, team: Team, batch: int) -> PyTree:
         """A recurrent policy's memory at the start of an episode. The agent gives one agent's."""

@@ -21,8 +21,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: PyTree) -> Float[Array, "batch outputs"]:
-        rows = [x.reshape(len(x), -1).T.astype(float) for x in jax.tree.leaves(inputs)]
-        units = jnp.concatenate(rows)
+        units = flattened(inputs)
         initial = nn.initializers.lecun_uniform(in_axis=1, out_axis=0)
         for layer, width in enumerate((*self.hidden, self.outputs)):
             weights = self.param(f"weights_{layer}", initial, (width, len(units)), float)
@@ -42,6 +41,10 @@ class Embedded(nn.Module):
     def __call__(self, index: Int[Array, "batch"]) -> Float[Array, "batch outputs"]:
         first = nn.leaky_relu(nn.Embed(self.inputs, self.hidden[0], param_dtype=float)(index))
         return MLP(self.hidden[1:], self.outputs)(first)
+
+
+def flattened(inputs: PyTree) -> Float[Array, "features batch"]:
+    return jnp.concatenate([x.reshape(len(x), -1).T.astype(float) for x in jax.tree.leaves(inputs)])
 
 
 @jax.custom_vjp

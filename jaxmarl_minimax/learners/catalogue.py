@@ -4,6 +4,7 @@ from jaxmarl_minimax.core.agent import Agent
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, as_teams
 from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN
+from jaxmarl_minimax.learners.deep.ppo import PPO
 from jaxmarl_minimax.learners.deep.shared_dqn import SharedDQN
 from jaxmarl_minimax.learners.tabular.joint_action import JointActionLearner
 from jaxmarl_minimax.learners.tabular.minimax_q import MinimaxQ
@@ -20,6 +21,7 @@ LEARNERS: dict[str, type] = {
     "wolf-phc": WolfPHC,
     "minimax-dqn": MinimaxDQN,
     "shared-dqn": SharedDQN,
+    "ppo": PPO,
 }
 
 

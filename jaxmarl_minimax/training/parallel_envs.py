@@ -1,6 +1,7 @@
 """The parallel environments that teams train in, seen as one batch of agents for each team."""
 
 import functools
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -29,7 +30,8 @@ class Feedback(NamedTuple):
 
 class ParallelEnvs:
     """Copies of each environment that `env` trains in, with an equal share of `parallel` agents of
-    the team `leader` in each kind. Their positions are a list, with a batch for each kind.
+    the team `leader` in each kind. Their positions are a list, with a batch for each kind. The
+    `centralised` teams always get global features.
     """
 
     def __init__(
@@ -39,8 +41,9 @@ class ParallelEnvs:
         leader: str,
         parallel: int,
         restart: Number | None,
+        centralised: Sequence[str],
     ) -> None:
-        self._frozen, self._restart = frozen, restart
+        self._frozen, self._restart, self._centralised = frozen, restart, centralised
         self._learners = [name for name in env.names if name not in frozen]
         envs = env.for_training()
         if env.zero_sum and len(envs) > 1:
@@ -65,6 +68,8 @@ class ParallelEnvs:
     def observe(self, positions: Sequence[Position]) -> dict[str, View]:
         pairs = zip(self._kinds, positions, strict=True)
         views = [jax.vmap(env.observe)(batch.state) for (env, _), batch in pairs]
+        for by_team, name in itertools.product(views, self._centralised):
+            by_team[name] = jax.vmap(_with_global_features)(by_team[name])
         return {name: _one_batch([x[name] for x in views]) for name in self._learners}
 
     def step(
@@ -120,6 +125,21 @@ class ParallelEnvs:
             lambda: select(over, self._begin(env, key, len(over)), positions),
             lambda: positions,
         )
+
+
+def _with_global_features(view: View) -> View:
+    """By default, the mean and the range of what the living see, which suit a team of any size."""
+    if view.global_features is not None:
+        return view
+
+    def pooled(seen: Array) -> Float[Array, "agents 3 ..."]:
+        seen = seen.astype(float)
+        alive = None if view.alive is None else jnp.expand_dims(view.alive, range(1, seen.ndim))
+        mean = jnp.nan_to_num(seen.mean(0, where=alive))  # nobody may be alive
+        known = seen if alive is None else jnp.where(alive, seen, mean[None])
+        return jnp.stack([mean, known.min(0), known.max(0)])[None].repeat(len(seen), 0)
+
+    return view._replace(global_features=jax.tree.map(pooled, view.observation))
 
 
 def _one_batch(kinds: Sequence[PyTree]) -> PyTree:

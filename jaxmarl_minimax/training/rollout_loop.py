@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Key, PyTree, UInt32
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.agent import Agent, Hooks, Rollout, check_train_state
+from jaxmarl_minimax.core.agent import Agent, Hooks, Rollout, Team, check_train_state
 from jaxmarl_minimax.core.pytree import Number, select
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.teams import Teams
@@ -76,7 +76,8 @@ class RolloutLoop:
     @functools.cached_property
     def envs(self) -> ParallelEnvs:
         parallel = self.agents[self.player].parallel
-        return ParallelEnvs(self.env, self.frozen, self.player, parallel, self.restart)
+        critics = [name for name, agent in self.agents.items() if Hooks(agent).centralised_critic]
+        return ParallelEnvs(self.env, self.frozen, self.player, parallel, self.restart, critics)
 
     def init(self, key: Key[Array, ""]) -> Run:
         keys = random.split(key, 4 + len(self.agents))
@@ -146,16 +147,20 @@ class RolloutLoop:
         run, steps, keys = self.collect(run, clock)
         states, rollouts = {}, {}
         for (name, step), key in zip(steps.items(), keys, strict=True):
-            agent, state = self.agents[name], run.states[name]
-            update = functools.partial(agent.update, state, self.envs.teams[name], key)
+            agent, state, team = self.agents[name], run.states[name], self.envs.teams[name]
+            update = functools.partial(agent.update, state, team, key)
             if agent.unroll == 1:
                 states[name] = update(jax.tree.map(lambda x: x[None], step), clock)
                 continue
             place = clock.step % agent.unroll
             store = functools.partial(lambda place, rows, x: write(rows, x, place), place)
-            rollouts[name] = jax.tree.map(store, run.rollouts[name], step)
-            learn = functools.partial(update, rollouts[name], clock)
-            states[name] = lax.cond(place == agent.unroll - 1, learn, lambda x=state: x)
+            rollouts[name] = jax.tree.map(store, run.rollouts[name], _compact(step))
+            states[name] = lax.cond(
+                place == agent.unroll - 1,
+                lambda x, update=update, team=team: update(_expanded(team, x), clock),
+                lambda _, state=state: state,
+                rollouts[name],
+            )
         return run._replace(states=states, rollouts=rollouts)
 
     def collect(self, run: Run, clock: Clock) -> tuple[Run, dict[str, Rollout], list[Array]]:
@@ -186,7 +191,9 @@ class RolloutLoop:
             return {}
         steps = jax.eval_shape(lambda: self.collect(run, Clock(jnp.int32(0), jnp.int32(1)))[1])
         return {
-            name: jax.tree.map(lambda x, n=length: jnp.zeros((n, *x.shape), x.dtype), steps[name])
+            name: jax.tree.map(
+                lambda x, n=length: jnp.zeros((n, *x.shape), x.dtype), _compact(steps[name])
+            )
             for name, length in lengths.items()
         }
 
@@ -207,6 +214,24 @@ class RolloutLoop:
 
         mean = jnp.stack([score_in(env) for env in self.env.for_validation()]).mean()
         return select(mean >= run.best.score, Best(params, mean), run.best)
+
+
+def _compact(step: Rollout) -> Rollout:
+    """A game's state is far smaller than its features, and implies them."""
+    if step.view.state is None:
+        return step
+    view, next_view = (x._replace(observation=None) for x in (step.view, step.next_view))
+    return step._replace(view=view, next_view=next_view)
+
+
+def _expanded(team: Team, rollout: Rollout) -> Rollout:
+    if rollout.view.state is None:
+        return rollout
+    view, next_view = (
+        x._replace(observation=jax.vmap(team.view_of)(x.state).observation)
+        for x in (rollout.view, rollout.next_view)
+    )
+    return rollout._replace(view=view, next_view=next_view)
 
 
 def _checked_choice(agent: Agent, view: PyTree, choice: object) -> tuple[Array, PyTree]:

@@ -2,7 +2,6 @@
 
 import abc
 import math
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -14,10 +13,17 @@ from jaxtyping import Bool, Float, Int, Key, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Rollout, Team
 from jaxmarl_minimax.core.environment import Network, View
-from jaxmarl_minimax.core.networks import MLP, Embedded
-from jaxmarl_minimax.core.pytree import Number, assign, frozen, static
-from jaxmarl_minimax.core.schedules import Clock, Linear, Rate, check_rate, rate_at
+from jaxmarl_minimax.core.pytree import Number, frozen, static
+from jaxmarl_minimax.core.schedules import Clock, Rate, check_rate
 from jaxmarl_minimax.kernels import native
+from jaxmarl_minimax.learners.deep.base import (
+    DeepLearner,
+    check_only_params,
+    dense_network,
+    inputs_for,
+    pick,
+    rate_now,
+)
 from jaxmarl_minimax.learners.deep.replay import (
     MOST_ROWS,
     Experience,
@@ -46,16 +52,10 @@ class TrainState(NamedTuple):
 
 
 @frozen
-class DQN(abc.ABC):
+class DQN(DeepLearner, abc.ABC):
     """An `Agent` that takes `parallel` transitions, and one gradient step, at each step of a run.
 
     Attributes:
-        network: Anything with `init` and `apply`, such as a Flax module. By default it is chosen
-            to suit the environment.
-        hidden: The widths of the built-in network's layers.
-        optimiser: An Optax optimiser, to replace Adam, `learning_rate` and `max_gradient_norm`.
-        learning_rate: A number or a schedule.
-        max_gradient_norm: Longer gradients are shortened to this.
         exploration: The chance of a uniform action, or a schedule.
         target_rate: The share of the way that the target network moves to the other each step.
         reward_scale: The network learns Q times this, which should be of the order of 1.
@@ -65,13 +65,10 @@ class DQN(abc.ABC):
         parallel: Transitions a step, from as many parallel environments as that takes.
         batch_size: Transitions in each gradient.
         replay_size: How many of the latest transitions are kept.
+
+    The other settings are `DeepLearner`'s.
     """
 
-    network: Network | str | None = static(default=None)
-    hidden: Sequence[int] | int | None = static(default=None)
-    optimiser: optax.GradientTransformation | None = static(default=None)
-    learning_rate: Rate = Linear(1e-3, 0.0)
-    max_gradient_norm: Number = 10.0
     exploration: Rate = 0.1
     target_rate: Number = 0.02
     reward_scale: Number = 1.0
@@ -87,25 +84,8 @@ class DQN(abc.ABC):
     training_only = "optimiser", "learning_rate", "exploration", "max_gradient_norm"
 
     def __post_init__(self) -> None:
-        if isinstance(self.network, type) or not isinstance(self.network, Network | str | None):
-            raise ValueError(
-                f"network must be a name, or a module with init and apply, not {self.network!r}"
-            )
-        if self.hidden is not None:
-            assign(self, hidden=checks.counts("hidden", self.hidden))
-            if not self.hidden or isinstance(self.network, Network):
-                raise ValueError("hidden must give one or more layers, of a built-in network")
-        if self.optimiser is not None:
-            if not hasattr(self.optimiser, "update"):
-                raise ValueError(f"optimiser must be one of Optax's, not {self.optimiser!r}")
-            for name in ("learning_rate", "max_gradient_norm"):
-                if repr(getattr(self, name)) != repr(getattr(type(self), name)):
-                    raise ValueError(
-                        f"{name} has no effect beside your own optimiser; set it there"
-                    )
-        check_rate("learning_rate", self.learning_rate)
+        super().__post_init__()
         check_rate("exploration", self.exploration)
-        checks.check_number("max_gradient_norm", self.max_gradient_norm, 0, above=True)
         checks.check_number("target_rate", self.target_rate, 0, 1, above=True)
         checks.check_number("reward_scale", self.reward_scale, 0, above=True)
         checks.check_flag("huber", self.huber)
@@ -144,16 +124,12 @@ class DQN(abc.ABC):
     def network_for(self, team: Team) -> Network:
         if isinstance(self.network, Network):
             return self.network
-        hidden, outputs = (
-            checks.counts("hidden", self.hidden or (64, 64)),
-            math.prod(self.q_shape(team)),
-        )
-        states = getattr(team.game, "indices", None)
-        return Embedded(states, hidden, outputs) if states else MLP(hidden, outputs)
+        hidden = checks.counts("hidden", self.hidden or (64, 64))
+        return dense_network(team, hidden, math.prod(self.q_shape(team)))
 
     def q_values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch *actions"]:
         network = self.network_for(team)
-        inputs = _inputs(network, view)
+        inputs = inputs_for(network, view)
         outputs = network.apply(params, inputs)
         batch, shape = len(jax.tree.leaves(inputs)[0]), self.q_shape(team)
         if outputs.shape != (batch, math.prod(shape)):
@@ -163,15 +139,13 @@ class DQN(abc.ABC):
 
     def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
         params = _first_params(self, key, team, jax.tree.map(lambda x: x[:1], view))
-        if isinstance(params, Mapping) and "params" in params and len(params) > 1:
-            others = ", ".join(name for name in params if name != "params")
-            raise ValueError(f"the network has {others} beside params, which training would spoil")
+        check_only_params(params)
         zeros, stored = jnp.zeros(len(jax.tree.leaves(view)[0])), _compact(view)
         like = Experience(
             stored._replace(legal=None), zeros.astype(jnp.int32), zeros, zeros, stored
         )
         window, replay = Window.empty(like, self.n_step), Replay.empty(like, self.replay_size)
-        return TrainState(params, params, self._optimiser(0.0).init(params), window, replay)
+        return TrainState(params, params, self.init_optimiser(params), window, replay)
 
     def update(
         self, state: TrainState, team: Team, key: Key[Array, ""], rollout: Rollout, clock: Clock
@@ -195,23 +169,19 @@ class DQN(abc.ABC):
             error = self.reward_scale * (pick(q, batch.action) - target)
             return weight * (optax.huber_loss(error) if self.huber else error**2).mean()
 
-        optimiser = self._optimiser(rate_at(self.learning_rate, clock, jnp.int32(clock.step)))
         gradient = jax.grad(loss)(state.params)
-        change, optimiser_state = optimiser.update(gradient, state.optimiser, state.params)
-        params = optax.apply_updates(state.params, change)
+        params, optimiser = self.descend(state.params, gradient, state.optimiser, clock)
         target_params = optax.incremental_update(params, state.target, self.target_rate)
-        return TrainState(params, target_params, optimiser_state, window, replay)
+        return TrainState(params, target_params, optimiser, window, replay)
 
     def learnt(self, state: TrainState) -> Weights:
         return Weights(state.params, state.target, state.optimiser)
 
     def warm_start(self, state: TrainState, params: PyTree) -> TrainState:
-        return state._replace(
-            params=params, target=params, optimiser=self._optimiser(0.0).init(params)
-        )
+        return state._replace(params=params, target=params, optimiser=self.init_optimiser(params))
 
     def exploration_at(self, clock: Clock) -> Float[Array, ""]:
-        return rate_at(self.exploration, clock, jnp.int32(clock.step))
+        return rate_now(self.exploration, clock)
 
     def _experience(self, team: Team, rollout: Rollout) -> tuple[Experience, Bool[Array, "batch"]]:
         """The step's transitions, and which are the last of their episodes."""
@@ -228,23 +198,11 @@ class DQN(abc.ABC):
             return new, step.done
         return without_the_dead(new, alive), step.done | ~alive
 
-    def _optimiser(self, rate: Number) -> optax.GradientTransformation:
-        own = optax.chain(optax.clip_by_global_norm(self.max_gradient_norm), optax.adam(rate))
-        return own if self.optimiser is None else self.optimiser
-
 
 @native
 def _first_params(learner: DQN, key: Key[Array, ""], team: Team, view: View) -> PyTree:
     network = learner.network_for(team)
-    return network.init(key, _inputs(network, view))
-
-
-def _inputs(network: Network, view: View) -> PyTree:
-    """A bare array is made floating-point, and a pytree's parts keep their types."""
-    if isinstance(network, Embedded):
-        return view.state
-    seen = view.observation
-    return seen.astype(float) if isinstance(seen, Array) else seen
+    return network.init(key, inputs_for(network, view))
 
 
 def _compact(view: View) -> View:
@@ -256,8 +214,3 @@ def _compact(view: View) -> View:
 
 def _expanded(team: Team, stored: View) -> View:
     return stored if stored.state is None else team.view_of(stored.state)
-
-
-def pick(q: Float[Array, "batch actions"], actions: Int[Array, "batch"]) -> Float[Array, "batch"]:
-    """Each row's value of its action. A mask, since the gradient of a gather is a slow scatter."""
-    return jnp.where(actions[:, None] == jnp.arange(q.shape[1])[None], q, 0).sum(-1)

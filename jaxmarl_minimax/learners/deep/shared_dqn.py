@@ -12,7 +12,8 @@ from jaxmarl_minimax.core.environment import Network, View
 from jaxmarl_minimax.core.pytree import Number, frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Linear, Ramp, Rate
 from jaxmarl_minimax.kernels import random
-from jaxmarl_minimax.learners.deep.dqn import DQN, TrainState, pick
+from jaxmarl_minimax.learners.deep.base import pick
+from jaxmarl_minimax.learners.deep.dqn import DQN, TrainState
 
 _DISCOUNT = 0.85
 
