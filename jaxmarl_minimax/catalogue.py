@@ -17,6 +17,7 @@ from jaxmarl_minimax.envs import standard_games
 from jaxmarl_minimax.envs.goofspiel import goofspiel
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.names import Frame
+from jaxmarl_minimax.envs.pursuit.chase import Chase
 from jaxmarl_minimax.envs.pursuit.task import Pursuit
 from jaxmarl_minimax.envs.soccer import LargeSoccer, soccer
 from jaxmarl_minimax.interop import from_jaxmarl, openspiel
@@ -35,6 +36,7 @@ GAMES: dict[str, Callable[..., PyTree]] = {
     "random": standard_games.random_game,
     "large-soccer": LargeSoccer,
     "pursuit": Pursuit,
+    "chase": Chase,
 }
 
 

@@ -65,6 +65,11 @@ class Teams:
     def discount(self) -> Number | None:
         return getattr(self.env, "discount", None)
 
+    @property
+    def adversarial(self) -> bool:
+        """Whether the teams' interests are opposed, so a policy is judged by its worst case."""
+        return self.zero_sum or getattr(self.env, "adversarial", False)
+
     def reset(self, key: Key[Array, ""]) -> PyTree:
         return self.env.reset(key)
 

@@ -28,7 +28,7 @@ LEARNERS: dict[str, type] = {
 def default_learner(env: Environment) -> Learner | Agent:
     if isinstance(env, MarkovGame):
         return MinimaxQ()
-    return MinimaxDQN() if as_teams(env).zero_sum else SharedDQN()
+    return PPO() if as_teams(env).adversarial else SharedDQN()
 
 
 def default_challenger(steps: int) -> Agent:

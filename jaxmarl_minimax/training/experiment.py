@@ -200,7 +200,11 @@ class Experiment:
         job = self.job
         agents = [name for name, player in job.players.items() if isinstance(player, Agent)]
         params = job.params(run) if agents else {}
-        return job.policy_tables(run) | by_path({self._prefix(x): params[x] for x in agents})
+        return job.policy_tables(run) | self.as_kept({x: params[x] for x in agents})
+
+    def as_kept(self, params: Mapping[str, PyTree]) -> dict[str, Array]:
+        """Teams' parameters, under the names that they have in `policies`."""
+        return by_path({self._prefix(name): x for name, x in params.items()})
 
     def tables(self, run: PyTree) -> dict[str, Array]:
         """What tabular learners need for a warm start."""

@@ -13,6 +13,7 @@ from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.teams import SIDES
+from jaxmarl_minimax.learners.policy import Policy
 from jaxmarl_minimax.metrics.snapshot import split_tables
 from jaxmarl_minimax.training.experiment import Experiment, flat_tables
 
@@ -56,7 +57,7 @@ def train(
     steps: int,
     *,
     points: int | Sequence[int] = DEFAULT_POINTS,
-    init: Training | None = None,
+    init: Training | Policy | None = None,
 ) -> Training:
     """Run one seed. It is pure: `jit` it with `steps` static, and `vmap` it over keys or settings.
 
@@ -65,7 +66,8 @@ def train(
         experiment: The game and its players.
         steps: How many joint actions to play; for a network, how many in each parallel environment.
         points: How many times to evaluate, evenly from step 0 to the end; or the steps themselves.
-        init: An earlier run, whose tables or weights this one starts from.
+        init: An earlier run, whose tables or weights this one starts from; or a policy, whose
+            weights the learner does.
 
     Example:
         >>> import jax, jaxmarl_minimax as jm
@@ -80,9 +82,13 @@ def train(
     return call_current(_train, key, experiment, evaluation_steps(steps, points), start)
 
 
-def _start(experiment: Experiment, earlier: Training) -> dict[str, Array]:
+def _start(experiment: Experiment, earlier: Training | Policy) -> dict[str, Array]:
+    if isinstance(earlier, Policy):
+        return experiment.as_kept({experiment.team: earlier.params})
     if not isinstance(earlier, Training):
-        raise ValueError(f"init must be what train returned, not a {type(earlier).__name__}")
+        raise ValueError(
+            f"init must be a Policy or what train returned, not a {type(earlier).__name__}"
+        )
     other = SIDES[earlier.player == "row"]
     tables = {earlier.player: earlier.tables, other: earlier.opponent_tables}
     start = earlier.policies | flat_tables(tables)

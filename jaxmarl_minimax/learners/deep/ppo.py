@@ -35,12 +35,12 @@ class TrainState(NamedTuple):
 class PPO(DeepLearner):
     """DOC"""
 
-    learning_rate: Rate = Linear(3e-3, 0.0)
+    learning_rate: Rate = Linear(4e-3, 0.0)
     max_gradient_norm: Number = 1.0
-    entropy_weight: Rate = Geometric(0.1, 0.005)
+    entropy_weight: Rate = Geometric(0.1, 0.003)
     magnet_weight: Rate = 0.2
     magnet_rate: Number = 0.002
-    barrier_weight: Rate = 0.001
+    barrier_weight: Rate = Geometric(0.1, 0.001)
     value_weight: Number = 1.0
     clip: Number = 0.2
     gae_lambda: Number | None = None
@@ -173,7 +173,7 @@ class PPO(DeepLearner):
     ) -> Float[Array, "batch"]:
         """Generalised advantage estimates, which are 0 for the dead."""
         discount = next(x for x in (self.discount, team.discount, _DISCOUNT) if x is not None)
-        usual = 0.9 if team.game is None else 0.5
+        usual = 0.9 if team.game is None else 0.7
         decay = discount * (usual if self.gae_lambda is None else self.gae_lambda)
         values, alive = (x.reshape(steps.done.shape) for x in (values, live(_joined(steps.view))))
 
