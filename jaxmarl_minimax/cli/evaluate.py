@@ -19,7 +19,8 @@ def evaluate(
     ] = None,
     seed: Annotated[int, typer.Option(help="Which episodes.")] = 0,
     trajectories: Annotated[
-        Path | None, typer.Option(metavar="FILE.npz", help="Save the pursuit's episodes.")
+        Path | None,
+        typer.Option(metavar="FILE.npz", help="Save the pursuers' episodes."),
     ] = None,
     exact: Annotated[
         bool,
@@ -38,15 +39,16 @@ def evaluate(
 
     with opened(folder, code, options.parse_game_options("evaluate", settings)) as runs:
         episodes = rescoring.usual_episodes(runs) if episodes is None else episodes
+        lineups = rescoring.Lineups(runs, seed)
         if trajectories:
             _check_replaceable(trajectories := trajectories.expanduser())
-            frames = rescoring.record(runs, episodes, seed)
+            frames = rescoring.record(lineups, episodes)
             trajectories.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(trajectories) as draft, draft.open("wb") as file:
                 np.savez(file, allow_pickle=False, **frames)
-        figures = rescoring.rescore(runs, episodes, seed, exact)
+        figures = rescoring.rescore(lineups, episodes, exact)
         scores = report.Report(
-            runs.result, figures, rescoring.score_baselines(runs, episodes, seed)
+            runs.result, figures, rescoring.score_baselines(runs, episodes, seed, contests=True)
         )
     names, counted = options.chosen_metrics(show, scores.names), figures.attrs.get("exact")
     if json:

@@ -1,6 +1,9 @@
 """Learners by name."""
 
+import dataclasses
+
 from jaxmarl_minimax.core.agent import Agent
+from jaxmarl_minimax.core.schedules import Geometric
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.teams import Environment, as_teams
 from jaxmarl_minimax.learners.deep.minimax_dqn import MinimaxDQN
@@ -31,8 +34,10 @@ def default_learner(env: Environment) -> Learner | Agent:
     return PPO() if as_teams(env).adversarial else SharedDQN()
 
 
-def default_challenger(steps: int) -> Agent:
-    """A best-response learner, validated eight times."""
+def default_challenger(env: Environment, steps: int) -> Agent:
+    """A best-response learner. The DQN is validated eight times."""
+    if (teams := as_teams(env)).adversarial and not teams.zero_sum:
+        return as_challenger(PPO())
     return SharedDQN(
         hidden=(128, 128),
         reward_scale=1.0,
@@ -41,4 +46,18 @@ def default_challenger(steps: int) -> Agent:
         batch_size=256,
         replay_size=2**17,
         validate_every=max(steps // 8, 1),
+    )
+
+
+def as_challenger(agent: Agent) -> Agent:
+    """A frozen opponent needs no magnet, and much entropy would undo a warm start."""
+    if not isinstance(agent, PPO):
+        return agent
+    return dataclasses.replace(
+        agent,
+        entropy_weight=Geometric(0.03, 0.003),
+        barrier_weight=Geometric(0.01, 0.001),
+        magnet_weight=0.0,
+        parallel=384,
+        minibatches=4,
     )

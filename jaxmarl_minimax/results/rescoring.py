@@ -1,5 +1,6 @@
 """Scoring a finished sweep's policies again: on fresh episodes, or in a changed environment."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import jax
@@ -13,10 +14,12 @@ from jaxmarl_minimax.core.environment import check_members
 from jaxmarl_minimax.core.memory import check_memory
 from jaxmarl_minimax.core.numbered import NumberedGame, is_symmetric
 from jaxmarl_minimax.envs.markov_game import MarkovGame
-from jaxmarl_minimax.envs.teams import SIDES, as_teams, team_names
+from jaxmarl_minimax.envs.teams import SIDES, Environment, as_teams, team_names
+from jaxmarl_minimax.learners.policy import Policy
 from jaxmarl_minimax.learners.tabular.fixed import or_uniform
 from jaxmarl_minimax.metrics.episodes import DEFAULT_EPISODES, evaluate
 from jaxmarl_minimax.metrics.on_request import TOLERANCE
+from jaxmarl_minimax.metrics.play import PolicyLike
 from jaxmarl_minimax.metrics.rollouts import trajectories
 from jaxmarl_minimax.results.labels import POINT
 from jaxmarl_minimax.results.runs import Point, Runs
@@ -24,7 +27,7 @@ from jaxmarl_minimax.results.settings import grid_points
 from jaxmarl_minimax.solvers.certificate import Side
 from jaxmarl_minimax.solvers.equilibrium import exploitability, solve_game
 from jaxmarl_minimax.solvers.match import match
-from jaxmarl_minimax.training.challenge import challenge
+from jaxmarl_minimax.training.challenge import challenge, challenged
 
 _AGENTS_SCORED = 2**16
 _TABLE_ENTRIES_AT_ONCE = 2**22
@@ -39,12 +42,35 @@ def usual_episodes(runs: Runs) -> int:
     return min(max(_AGENTS_SCORED // agents, 1), DEFAULT_EPISODES)
 
 
-def rescore(runs: Runs, episodes: int, seed: int, solve: bool = False) -> xarray.Dataset:
+class Lineups:
+    """Who plays each run's episodes: its own teams, or in a contest its learner and a challenger.
+
+    A challenger is trained once, however often it is asked for.
+    """
+
+    def __init__(self, runs: Runs, seed: int) -> None:
+        self.runs, self.seed = runs, seed
+        self._challenged: dict[tuple[int, int], dict[str, PolicyLike]] = {}
+
+    def of(self, point: Point, run: int, env: Environment) -> dict[str, PolicyLike]:
+        policies = self.runs.policies(point, run, env)
+        if not _is_contest(env):
+            return policies
+        if (place := (self.runs.result.labels.find(point), run)) not in self._challenged:
+            own = policies.pop(player := self.runs.player(point, env))
+            first, *others = policies.values()
+            init = first if isinstance(first, Policy) and not others else None
+            self._challenged[place] = challenged(env, own, player, self.seed, init=init)
+        return self._challenged[place]
+
+
+def rescore(lineups: Lineups, episodes: int, solve: bool = False) -> xarray.Dataset:
     """Each run's scores, over `(*grid, seed)`.
 
     For a Markov game, the attribute `exact` says whether no win or loss had to be sampled. With
     `solve`, a game with no tables is scored against best responses too, and not by a challenger.
     """
+    runs, seed = lineups.runs, lineups.seed
     scores: list[Scores] = []
     exact = []
     for point in runs.points:
@@ -63,14 +89,19 @@ def rescore(runs: Runs, episodes: int, seed: int, solve: bool = False) -> xarray
             ]
             exact.append(False)
         else:
-            teams = (runs.policies(point, run, env) for run in runs.seeds)
+            teams = (lineups.of(point, run, env) for run in runs.seeds)
             scores += [evaluate(env, x, episodes, seed, player=player) for x in teams]
     dataset = _as_dataset(scores, runs.result.grid | {"seed": runs.seeds})
     return dataset.assign_attrs({"exact": all(exact)} if exact else {})
 
 
-def score_baselines(runs: Runs, episodes: int | None, seed: int) -> dict[str, xarray.Dataset]:
-    """By name, a lone team's policies that need no training, over the swept environments."""
+def score_baselines(
+    runs: Runs, episodes: int | None, seed: int, *, contests: bool = False
+) -> dict[str, xarray.Dataset]:
+    """By name, the policies that need no training, over the swept environments.
+
+    They are a lone team's; or with `contests` a contest's, each against its own challenger.
+    """
     varying = {path for path in runs.result.labels.paths if path.split(".")[0] == "env"}
     varying -= {f"env.{name}" for name in runs.changes}
     varying |= {POINT} if varying else set()  # a list of settings has them all on one axis
@@ -80,6 +111,14 @@ def score_baselines(runs: Runs, episodes: int | None, seed: int) -> dict[str, xa
     if any(map(runs.has_tables, points)):
         return {}
     envs = [runs.env(point) for point in points]
+    if contests and all(map(_is_contest, envs)) and "player" not in runs.result.labels.paths:
+        player = runs.player(first, envs[0])
+        lineups = {
+            name: [challenged(env, name, player, seed) for env in envs]
+            for name in as_teams(envs[0]).baselines(player)
+        }
+        play = functools.partial(evaluate, episodes=episodes, seed=seed, player=player)
+        return {name: _as_dataset(list(map(play, envs, x)), swept) for name, x in lineups.items()}
     if any(len(team_names(env)) > 1 for env in envs):
         return {}
     offered = [[*as_teams(env).baselines(*team_names(env)), "random"] for env in envs]
@@ -90,8 +129,9 @@ def score_baselines(runs: Runs, episodes: int | None, seed: int) -> dict[str, xa
     }
 
 
-def record(runs: Runs, episodes: int, seed: int) -> dict[str, np.ndarray]:
+def record(lineups: Lineups, episodes: int) -> dict[str, np.ndarray]:
     """The episodes that `rescore` scores, each array as `[*grid, seed, episode, ...]`."""
+    runs, seed = lineups.runs, lineups.seed
     envs, shape = list(map(runs.env, runs.points)), runs.result.finite.shape
     first, *others = (
         jax.eval_shape(lambda x=env: trajectories(x, "random", episodes)) for env in envs
@@ -106,10 +146,15 @@ def record(runs: Runs, episodes: int, seed: int) -> dict[str, np.ndarray]:
     places = np.ndindex(shape)
     for env, point in zip(envs, runs.points, strict=True):
         for run, place in zip(runs.seeds, places, strict=False):
-            played = trajectories(env, runs.policies(point, run, env), episodes, seed)
+            played = trajectories(env, lineups.of(point, run, env), episodes, seed)
             for name, values in played.items():
                 frames[name][place] = values
     return frames
+
+
+def _is_contest(env: Environment) -> bool:
+    """Whether it is teams with opposed interests, other than a two-player game."""
+    return (teams := as_teams(env)).adversarial and not teams.zero_sum
 
 
 def _exact_scores(

@@ -8,7 +8,7 @@ from jaxtyping import PyTree
 
 from jaxmarl_minimax.catalogue import make, options_of
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.agent import Agent
+from jaxmarl_minimax.core.agent import DEFAULT_STEPS, Agent, Hooks
 from jaxmarl_minimax.core.schedules import Geometric, Linear, Ramp
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.pursuit.task import Pursuit
@@ -125,7 +125,7 @@ PRESETS = {
         episodes=4,
     ),
 }
-TABULAR_STEPS, NETWORK_STEPS = 1_000_000, 40_000
+TABULAR_STEPS, NETWORK_STEPS = 1_000_000, DEFAULT_STEPS
 
 
 def preset(
@@ -173,7 +173,12 @@ def preset(
 
 def steps_for(name: str, experiment: Experiment) -> int:
     """How long the command line runs a preset."""
-    return PRESETS[name].steps or (NETWORK_STEPS if has_network(experiment) else TABULAR_STEPS)
+    if steps := PRESETS[name].steps:
+        return steps
+    if not has_network(experiment):
+        return TABULAR_STEPS
+    teams, players = as_teams(experiment.env).teams, experiment.players.items()
+    return max(Hooks(x).default_steps(teams[k]) for k, x in players if isinstance(x, Agent))
 
 
 def has_network(experiment: Experiment) -> bool:
