@@ -132,6 +132,11 @@ class Hooks:
         """Whether to make `global_features` for training, where the environment gives none."""
         return getattr(self._agent, "centralised_critic", False)
 
+    @property
+    def exploring_starts(self) -> Number | None:
+        """In a `MarkovGame`, the share of training games that start in a uniformly random state."""
+        return getattr(self._agent, "exploring_starts", None)
+
     def default_steps(self, team: Team) -> int:
         """How long the command line trains it."""
         return getattr(self._agent, "default_steps", lambda _: DEFAULT_STEPS)(team)

@@ -167,10 +167,10 @@ def by_path(tree: PyTree) -> dict[str, PyTree]:
     return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}
 
 
-def from_paths(like: T, leaves: Mapping[str, Array | np.ndarray]) -> T:
+def from_paths(like: PyTree, leaves: Mapping[str, ArrayLike]) -> PyTree:
     """Undo `by_path`, given a pytree with the same structure and shapes."""
     for name, leaf in by_path(like).items():
-        if name not in leaves or leaves[name].shape != leaf.shape:
+        if name not in leaves or np.shape(leaves[name]) != leaf.shape:
             raise ValueError(
                 f"these weights are another network's: it needs {name} as {leaf.shape}"
             )

@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float, Int, Key
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step
 from jaxmarl_minimax.core.numbered import Outcomes
-from jaxmarl_minimax.core.pytree import Number, frozen, select, static, unchecked
+from jaxmarl_minimax.core.pytree import Number, frozen, select, static
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 
 Integers = Int[Array | np.ndarray, "..."]
@@ -26,6 +26,7 @@ MOST_CELLS = 700  # just under a million states
 _STATES_AT_ONCE = 2048
 _LONGEST_SIDE = 10_000
 _NEAR = 3  # edges and opponents up to this far away have features of their own
+_CLOSE_STARTS, _PRACTICE_STEPS = 0.7, 64
 
 
 class State(NamedTuple):
@@ -106,7 +107,7 @@ class LargeSoccer:
 
     def for_training(self) -> list["LargeSoccer"]:
         """From the kick-off alone, random play would never reach a goal."""
-        return [unchecked(self, anywhere=True)]
+        return [_Practice(self.rows, self.cols, self.discount, True)]
 
     def _kick_off(self) -> tuple[int, int]:
         b = (self.rows // 2) * self.cols + self.cols // 4
@@ -144,6 +145,24 @@ class LargeSoccer:
         for gap in (b_row - a_row, b_col - a_col):
             features += [xp.clip(gap, -_NEAR, _NEAR) == k for k in range(-_NEAR, _NEAR + 1)]
         return xp.stack([feature.astype(xp.float32) for feature in features], -1)
+
+
+@frozen
+class _Practice(LargeSoccer):
+    """Short games that start anywhere, most often with the players close enough to contest."""
+
+    def reset(self, key: Key[Array, ""]) -> State:
+        start_key, offset_key = jax.random.split(key)
+        start, (coin, *offsets) = super().reset(start_key), jax.random.uniform(offset_key, (3,))
+        down, right = ((x * (2 * _NEAR + 1)).astype(jnp.int32) - _NEAR for x in offsets)
+        row, col = divmod(start.a, self.cols)
+        b = (row + down).clip(0, self.rows - 1) * self.cols + (col + right).clip(0, self.cols - 1)
+        return start._replace(b=jnp.where((coin < _CLOSE_STARTS) & (b != start.a), b, start.b))
+
+    def step(self, key: Key[Array, ""], state: State, row: Array, col: Array) -> Step:
+        order, cut = jax.random.uniform(key, (2,))
+        step = select(order < 0.5, *(step for _, step in self.outcomes(state, row, col)))
+        return step._replace(truncated=cut < 1 / _PRACTICE_STEPS)
 
 
 def soccer(rows: int = 4, cols: int = 5, discount: Number = 0.9) -> MarkovGame:

@@ -107,6 +107,12 @@ class Teams:
         """The environments to train in, side by side."""
         return [type(self)(env) for env in self._hook("for_training", [self.env])]
 
+    def with_exploring_starts(self, share: Number | None) -> "Teams":
+        """This share of episodes starts in any state, if the environment can list them."""
+        if share is None:
+            return self
+        return type(self)(self._hook("with_exploring_starts", self.env, share))
+
     def for_validation(self) -> list["Teams"]:
         """The environments whose mean `merit` validation maximises."""
         return [type(self)(env) for env in self._hook("for_validation", [self.env])]

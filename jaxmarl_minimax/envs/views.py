@@ -6,7 +6,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core.environment import Step, ZeroSumEnv
-from jaxmarl_minimax.core.pytree import frozen
+from jaxmarl_minimax.core.pytree import Number, frozen
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.sampling import Simulator
 from jaxmarl_minimax.kernels import Index, kernel, random
@@ -16,10 +16,15 @@ _reset, _step = kernel(Simulator.reset), kernel(Simulator.step)
 
 @frozen
 class Tabulated:
-    """A `MarkovGame` as a `ZeroSumEnv`, whose state is an index."""
+    """A `MarkovGame` as a `ZeroSumEnv`, whose state is an index.
+
+    Attributes:
+        anywhere: The chance that a game starts in a uniformly random state, if there is any.
+    """
 
     game: MarkovGame
     simulator: Simulator
+    anywhere: Number | None = None
 
     @classmethod
     def of(cls, game: MarkovGame) -> "Tabulated":
@@ -35,7 +40,15 @@ class Tabulated:
         return len(self.game.initial) if self.game.observations is None else None
 
     def reset(self, key: Key[Array, ""]) -> Index:
-        return _reset(self.simulator, random.bits(key, dtype=jnp.uint32))
+        if self.anywhere is None:
+            return _reset(self.simulator, random.bits(key, dtype=jnp.uint32))
+        usual, coin, state = random.bits(key, (3,), jnp.uint32)
+        uniform = (state % len(self.game.initial)).astype(jnp.int32)
+        explores = (coin >> 8) < self.anywhere * 2**24
+        return jnp.where(explores, uniform, _reset(self.simulator, usual))
+
+    def with_exploring_starts(self, share: Number) -> "Tabulated":
+        return Tabulated(self.game, self.simulator, share)
 
     def observe(self, state: Index) -> Float[Array, "features"]:
         if self.game.observations is None:

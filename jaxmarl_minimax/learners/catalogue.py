@@ -58,6 +58,4 @@ def as_challenger(agent: Agent) -> Agent:
         entropy_weight=Geometric(0.03, 0.003),
         barrier_weight=Geometric(0.01, 0.001),
         magnet_weight=0.0,
-        parallel=384,
-        minibatches=4,
     )

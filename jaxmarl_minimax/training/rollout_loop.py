@@ -75,9 +75,10 @@ class RolloutLoop:
 
     @functools.cached_property
     def envs(self) -> ParallelEnvs:
-        parallel = self.agents[self.player].parallel
+        leader = self.agents[self.player]
+        env = self.env.with_exploring_starts(Hooks(leader).exploring_starts)
         critics = [name for name, agent in self.agents.items() if Hooks(agent).centralised_critic]
-        return ParallelEnvs(self.env, self.frozen, self.player, parallel, self.restart, critics)
+        return ParallelEnvs(env, self.frozen, self.player, leader.parallel, self.restart, critics)
 
     def init(self, key: Key[Array, ""]) -> Run:
         keys = random.split(key, 4 + len(self.agents))

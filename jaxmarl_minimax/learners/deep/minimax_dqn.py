@@ -26,6 +26,8 @@ class MinimaxDQN(DQN):
     Attributes:
         network: `"mlp"`, or a module of your own, from `[batch, features]` to `[batch, A, B]` or
             `[batch, A * B]`.
+        exploring_starts: In a `MarkovGame`, the share of training games that start in a uniformly
+            random state. A best response goes where self-play from the start does not.
 
     The other settings are `DQN`'s. The discount is the game's.
     """
@@ -34,9 +36,13 @@ class MinimaxDQN(DQN):
     exploration: Rate = 0.3
     parallel: int = static(default=128)
     double: bool = static(default=False)
+    exploring_starts: Number = 0.8
+
+    before_added = (("exploring_starts", 0.0),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        checks.check_number("exploring_starts", self.exploring_starts, 0, 1)
         if isinstance(self.network, str):
             checks.check_choice("network", self.network, ["mlp"])
 

@@ -25,33 +25,91 @@ _DISCOUNT, _MEMORY = 0.99, 64
 
 
 class TrainState(NamedTuple):
+    """`earned` is each agent's discounted sum of past rewards, whose spread scales the values.
+
+    Value targets would not do: they bootstrap, so the scale would feed on itself and diverge.
+    """
+
     params: Params
     magnet: dict[str, PyTree]
     optimiser: optax.OptState
     advantages: Moments
+    earned: Float[Array, "batch"]
 
 
 @frozen
 class PPO(DeepLearner):
-    """DOC"""
+    """Proximal policy optimisation, with one network for all the agents of a team.
+
+    With r the ratio of an action's probability now to that when it was played, and A its
+    generalised advantage estimate in standard deviations, it maximises the mean of
+
+        min(r A, clip(r, 1 - clip, 1 + clip) A) + entropy_weight H(policy)
+        - magnet_weight KL(policy, magnet) + barrier_weight mean(log policy)
+
+    In self-play the first term alone cycles. Entropy and the magnet, a policy that trails the
+    current one, damp the cycles. Observations, returns and advantages are standardised as training
+    goes, so no setting depends on the task's units.
+
+    Attributes:
+        network: `"mlp"`; the name of the environment's own, which is the default; or a module from
+            `[batch, features]` to logits, `[batch, actions]`. The MLP also gives the value, and
+            any other gets an MLP for a critic.
+        entropy_weight: A number or a schedule, as are the next two weights.
+        magnet_weight: Of magnetic mirror descent's KL term.
+        barrier_weight: Of a log barrier. An action whose probability has fallen to 0 gets no
+            gradient, from the return or from entropy, so it could not come back when it is needed.
+        magnet_rate: The share of the way that the magnet moves to the policy at each gradient step.
+        value_weight: Of the value's squared error.
+        clip: How far r may go from 1 before its sample stops pulling.
+        gae_lambda: By default 0.7 in a two-player game, where the critic sees the whole state, and
+            otherwise 0.9.
+        discount: By default the environment's, or else 0.99.
+        exploring_starts: In a `MarkovGame`, the share of training games that start in a uniformly
+            random state. A best response goes where self-play from the start does not.
+        centralised_critic: Whether the critic also reads `global_features`, as in MAPPO. Where the
+            environment gives none, they are the mean and range of the team's observations.
+        recurrent: Whether the policy has a GRU of 64 units, trained through `unroll` steps.
+        parallel: Agent-steps a step, from as many parallel environments as that takes.
+        unroll: The steps between updates.
+        epochs: How many times an update goes through its rollout.
+        minibatches: The gradient steps in each epoch.
+
+    The other settings are `DeepLearner`'s.
+
+    Example:
+        >>> import jax, jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]), PPO())
+        >>> run = jm.train(jax.random.key(0), experiment, steps=8000, points=1)
+        >>> bool(run.metrics["exploitability"][-1] < 0.1)
+        True
+
+    References:
+        Schulman et al., "Proximal policy optimization algorithms", 2017. Sokota et al., "A unified
+        approach to reinforcement learning, quantal response equilibria, and two-player zero-sum
+        games", 2023. Yu et al., "The surprising effectiveness of PPO in cooperative multi-agent
+        games", 2022.
+    """
 
     learning_rate: Rate = Linear(4e-3, 0.0)
     max_gradient_norm: Number = 1.0
     entropy_weight: Rate = Geometric(0.1, 0.003)
-    magnet_weight: Rate = 0.2
-    magnet_rate: Number = 0.002
+    magnet_weight: Rate = 0.3
     barrier_weight: Rate = Geometric(0.1, 0.001)
+    magnet_rate: Number = 0.002
     value_weight: Number = 1.0
     clip: Number = 0.2
     gae_lambda: Number | None = None
     discount: Number | None = None
+    exploring_starts: Number = 0.8
     centralised_critic: bool = static(default=False)
     recurrent: bool = static(default=False)
-    parallel: int = static(default=128)
+    parallel: int = static(default=384)
     unroll: int = static(default=16)
     epochs: int = static(default=1)
-    minibatches: int = static(default=2)
+    minibatches: int = static(default=4)
 
+    momentum = 0.5  # with Adam's usual 0.9, self-play's cycles grow
     # A policy can be rebuilt without these, which may be code that the results do not hold.
     training_only = (
         *("optimiser", "learning_rate", "max_gradient_norm"),
@@ -63,6 +121,7 @@ class PPO(DeepLearner):
         for name in ("entropy_weight", "magnet_weight", "barrier_weight"):
             check_rate(name, getattr(self, name))
         checks.check_number("magnet_rate", self.magnet_rate, 0, 1)
+        checks.check_number("exploring_starts", self.exploring_starts, 0, 1)
         checks.check_number("value_weight", self.value_weight, 0)
         checks.check_number("clip", self.clip, 0, above=True)
         for name in ("gae_lambda", "discount"):
@@ -75,12 +134,20 @@ class PPO(DeepLearner):
         if self.recurrent and self.network not in (None, "mlp"):
             raise ValueError("recurrent adds a GRU to the built-in MLP, so it takes no network")
 
-    def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
-        return self.warm_start(None, _first_params(self, key, team, view))
+    def default_steps(self, team: Team) -> int:
+        """In proportion to the horizon that a game's discount sets, up to about two minutes."""
+        if team.discount is None:
+            return 60_000
+        return round(10_000 / max(1 - float(team.discount), 1 / 30) / 1000) * 1000
 
-    def warm_start(self, state: TrainState | None, params: Params) -> TrainState:
-        weights = params.weights
-        return TrainState(params, weights, self.init_optimiser(weights), Moments.empty())
+    def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
+        params, earned = _first_params(self, key, team, view), jnp.zeros(len(live(view)))
+        optimiser = self.init_optimiser(params.weights)
+        return TrainState(params, params.weights, optimiser, Moments.empty(), earned)
+
+    def warm_start(self, state: TrainState, params: Params) -> TrainState:
+        optimiser = self.init_optimiser(params.weights)
+        return state._replace(params=params, magnet=params.weights, optimiser=optimiser)
 
     def policy(self, params: Params, team: Team, view: View) -> Float[Array, "batch actions"]:
         return self.model(team)(params, view).prob
@@ -116,7 +183,7 @@ class PPO(DeepLearner):
             steps = jax.tree.map(lambda x: x[:, chosen], rollout)
             return self._gradient_step(state, team, steps, clock), None
 
-        state = lax.scan(learn, state, order.reshape(-1, size))[0]
+        state = lax.scan(learn, self._rescaled(state, team, rollout), order.reshape(-1, size))[0]
         # Last, so that the first minibatch is judged by the very policy that played it.
         return state._replace(params=self.model(team).observe(state.params, _joined(rollout.view)))
 
@@ -130,6 +197,21 @@ class PPO(DeepLearner):
         actor, memory = dense if own is None else own, _MEMORY * self.recurrent
         return ActorCritic(team.actions, actor, own is None, critic, centralised, memory)
 
+    def _discount(self, team: Team) -> Number:
+        return next(x for x in (self.discount, team.discount, _DISCOUNT) if x is not None)
+
+    def _rescaled(self, state: TrainState, team: Team, rollout: Rollout) -> TrainState:
+        def add(earned: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+            reward, ends = step
+            earned = self._discount(team) * earned + reward
+            return jnp.where(ends, 0, earned), earned
+
+        alive = live(_joined(rollout.view))
+        ends = rollout.terminated | ~alive.reshape(rollout.done.shape)
+        earned, sums = lax.scan(add, state.earned, (rollout.reward, ends))
+        params = state.params._replace(returns=state.params.returns.add(sums.ravel(), alive))
+        return state._replace(params=params, earned=earned)
+
     def _gradient_step(
         self, state: TrainState, team: Team, steps: Rollout, clock: Clock
     ) -> TrainState:
@@ -138,11 +220,10 @@ class PPO(DeepLearner):
         view, alive = _blank_the_dead(view), live(view)
         magnet = model.unrolled(params._replace(weights=state.magnet), view, steps.done)
 
-        def loss(weights: dict[str, PyTree]) -> tuple[Float[Array, ""], tuple[Moments, Moments]]:
+        def loss(weights: dict[str, PyTree]) -> tuple[Float[Array, ""], Moments]:
             now = model.unrolled(params._replace(weights=weights), view, steps.done)
             values = lax.stop_gradient(now.value)
             advantage = self._advantages(params, team, steps, values)
-            returns = params.returns.add(values + advantage, alive)
             spread = state.advantages.add(advantage, alive)
 
             scaled = (advantage - masked_mean(advantage, alive)) * spread.inverse
@@ -150,14 +231,16 @@ class PPO(DeepLearner):
             gain = jnp.minimum(ratio * scaled, ratio.clip(1 - self.clip, 1 + self.clip) * scaled)
             # Per unit of the network's output, this gradient is as large as the policy's.
             error = now.value - values - advantage
-            critic = (error * returns.inverse) * (error * spread.inverse) / 2
+            critic = (error * params.returns.inverse) * (error * spread.inverse) / 2
             losses = self._penalty(now, magnet, clock) - gain + self.value_weight * critic
-            return masked_mean(losses, alive), (returns, spread)
+            return masked_mean(losses, alive), spread
 
-        gradient, (returns, spread) = jax.grad(loss, has_aux=True)(params.weights)
+        gradient, spread = jax.grad(loss, has_aux=True)(params.weights)
         weights, optimiser = self.descend(params.weights, gradient, state.optimiser, clock)
         trailing = optax.incremental_update(weights, state.magnet, self.magnet_rate)
-        return TrainState(Params(weights, params.inputs, returns), trailing, optimiser, spread)
+        return TrainState(
+            params._replace(weights=weights), trailing, optimiser, spread, state.earned
+        )
 
     def _penalty(self, now: Outputs, magnet: Outputs, clock: Clock) -> Float[Array, "batch"]:
         entropy = -(now.prob * now.log_prob).sum(-1)
@@ -172,8 +255,7 @@ class PPO(DeepLearner):
         self, params: Params, team: Team, steps: Rollout, values: Float[Array, "batch"]
     ) -> Float[Array, "batch"]:
         """Generalised advantage estimates, which are 0 for the dead."""
-        discount = next(x for x in (self.discount, team.discount, _DISCOUNT) if x is not None)
-        usual = 0.9 if team.game is None else 0.7
+        discount, usual = self._discount(team), 0.9 if team.game is None else 0.7
         decay = discount * (usual if self.gae_lambda is None else self.gae_lambda)
         values, alive = (x.reshape(steps.done.shape) for x in (values, live(_joined(steps.view))))
 
