@@ -40,7 +40,7 @@ class SampledSnapshot(Snapshot):
 
 def weight_norm(run: SampledSnapshot) -> Float[Array, ""]:
     """A greedy or validated policy would otherwise hide that the network has diverged."""
-    return optax.tree.norm(run.latest)
+    return optax.tree.norm([x for x in jax.tree.leaves(run.latest) if x.dtype.kind != "i"])
 
 
 def against_random(run: SampledSnapshot) -> Float[Array, ""]:

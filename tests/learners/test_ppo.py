@@ -106,7 +106,7 @@ def test_advantages_are_the_weighted_sums_of_td_errors(seed):
     terminated = done & (rng.random(done.shape) < 0.5)
     after = np.where(done[..., None], rng.normal(size=seen[1:].shape), seen[1:])
     params = learner.init(KEY, team, jm.View(jnp.asarray(seen[0]))).params
-    params = params._replace(returns=Moments(*jnp.ones(3)))
+    params = params._replace(returns=Moments(*jnp.ones(2), jnp.int32(1)))
 
     def values(x):
         return learner.values(params, team, jm.View(jnp.asarray(x.reshape(-1, 3))))

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Key, PyTree
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.agent import Team
 from jaxmarl_minimax.core.environment import Network, View
 from jaxmarl_minimax.core.networks import MLP, Embedded, flattened
 from jaxmarl_minimax.learners.deep.base import check_only_params, inputs_for
@@ -40,12 +41,12 @@ class ActorCritic:
 
     Attributes:
         actor: It gives the logits, and the value too where there is no `critic`.
-        built_in: Whether `actor` is ours. Any other reads the observations as they are.
+        built_in: Whether `actor` is ours. Any other reads what a `SharedDQN`'s would.
         critic: An MLP on the observations, the memory and, if `centralised`, the global features.
         memory: The size of a GRU's state, which the networks read beside the observations; or 0.
     """
 
-    actions: int
+    team: Team
     actor: Network
     built_in: bool
     critic: MLP | None
@@ -119,7 +120,7 @@ class ActorCritic:
 
     def _actor_inputs(self, view: View, features: dict[str, Array]) -> PyTree:
         if not self.built_in or isinstance(self.actor, Embedded):
-            return inputs_for(self.actor, view)
+            return inputs_for(self.actor, self.team.normalised(view))
         return {name: x for name, x in features.items() if name != "global_features"}
 
     def _outputs(self, params: Params, view: View, features: dict[str, Array]) -> Outputs:
@@ -130,7 +131,7 @@ class ActorCritic:
             value = jnp.full(len(logits), jnp.nan)
         else:
             value = self.critic.apply(params.weights["critic"], features)[:, 0]
-        shape = len(jax.tree.leaves(view)[0]), self.actions
+        shape = len(jax.tree.leaves(view)[0]), self.team.actions
         checks.check_shape("the network's output", logits, shape, "[batch, actions]")
         legal = jnp.ones(shape, bool) if view.legal is None else view.legal
         log_prob = jnp.where(legal, nn.log_softmax(jnp.where(legal, logits, -jnp.inf)), 0)

@@ -57,6 +57,10 @@ class DeepLearner:
         check_rate("learning_rate", self.learning_rate)
         checks.check_number("max_gradient_norm", self.max_gradient_norm, 0, above=True)
 
+    @property
+    def layers(self) -> tuple[int, ...]:
+        return checks.counts("hidden", self.hidden or (64, 64))
+
     def special_network(self, team: Team) -> Network | None:
         """The user's network or the environment's, which gives a number for each action."""
         own = team.q_network
@@ -89,6 +93,12 @@ class DeepLearner:
 def rate_now(rate: Rate, clock: Clock) -> Float[Array, ""]:
     """A network has no visit counts, so a schedule that goes by them counts steps."""
     return rate_at(rate, clock, jnp.int32(clock.step))
+
+
+def steps_by_horizon(team: Team, each: int, most: int) -> int:
+    """`each` / (1 - discount), to the nearest thousand."""
+    assert team.discount is not None
+    return round(round(each / max(1 - float(team.discount), each / most), -3))
 
 
 def dense_network(team: Team, hidden: tuple[int, ...], outputs: int) -> Network:

@@ -124,8 +124,7 @@ class DQN(DeepLearner, abc.ABC):
     def network_for(self, team: Team) -> Network:
         if isinstance(self.network, Network):
             return self.network
-        hidden = checks.counts("hidden", self.hidden or (64, 64))
-        return dense_network(team, hidden, math.prod(self.q_shape(team)))
+        return dense_network(team, self.layers, math.prod(self.q_shape(team)))
 
     def q_values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch *actions"]:
         network = self.network_for(team)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 _RECENCY = 10  # batch n weighs as n ** 9, so the last tenth of a run counts most
 _RESOLUTION = 1e-4  # a smaller spread, relative to the mean, may be float32's rounding
@@ -13,11 +13,11 @@ _RESOLUTION = 1e-4  # a smaller spread, relative to the mean, may be float32's r
 class Moments(NamedTuple):
     mean: Float[Array, "*features"]
     variance: Float[Array, "*features"]
-    batches: Float[Array, ""]
+    batches: Int[Array, ""]
 
     @classmethod
     def empty(cls, *features: int) -> "Moments":
-        return cls(jnp.zeros(features), jnp.zeros(features), jnp.zeros(()))
+        return cls(jnp.zeros(features), jnp.zeros(features), jnp.int32(0))
 
     @property
     def deviation(self) -> Float[Array, "*features"]:

@@ -18,7 +18,13 @@ from jaxmarl_minimax.core.schedules import Clock, Geometric, Linear, Rate, check
 from jaxmarl_minimax.envs.sampling import draw
 from jaxmarl_minimax.kernels import native, random
 from jaxmarl_minimax.learners.deep.actor_critic import ActorCritic, Outputs, Params, live
-from jaxmarl_minimax.learners.deep.base import DeepLearner, dense_network, pick, rate_now
+from jaxmarl_minimax.learners.deep.base import (
+    DeepLearner,
+    dense_network,
+    pick,
+    rate_now,
+    steps_by_horizon,
+)
 from jaxmarl_minimax.learners.deep.moments import Moments, masked_mean
 
 _DISCOUNT, _MEMORY = 0.99, 64
@@ -135,10 +141,10 @@ class PPO(DeepLearner):
             raise ValueError("recurrent adds a GRU to the built-in MLP, so it takes no network")
 
     def default_steps(self, team: Team) -> int:
-        """In proportion to the horizon that a game's discount sets, up to about two minutes."""
+        """In proportion to the discount's horizon, up to about two minutes of a core."""
         if team.discount is None:
             return 60_000
-        return round(10_000 / max(1 - float(team.discount), 1 / 30) / 1000) * 1000
+        return steps_by_horizon(team, 7500, 300_000 if team.game is None else 180_000)
 
     def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
         params, earned = _first_params(self, key, team, view), jnp.zeros(len(live(view)))
@@ -188,14 +194,14 @@ class PPO(DeepLearner):
         return state._replace(params=self.model(team).observe(state.params, _joined(rollout.view)))
 
     def model(self, team: Team) -> ActorCritic:
-        hidden = checks.counts("hidden", self.hidden or (64, 64))
+        hidden = self.layers
         own = None if self.recurrent else self.special_network(team)
         centralised = self.centralised_critic and team.game is None
         critic = MLP(hidden, 1) if own is not None or centralised else None
         outputs = team.actions + (critic is None)
         dense = MLP(hidden, outputs) if self.recurrent else dense_network(team, hidden, outputs)
         actor, memory = dense if own is None else own, _MEMORY * self.recurrent
-        return ActorCritic(team.actions, actor, own is None, critic, centralised, memory)
+        return ActorCritic(team, actor, own is None, critic, centralised, memory)
 
     def _discount(self, team: Team) -> Number:
         return next(x for x in (self.discount, team.discount, _DISCOUNT) if x is not None)

@@ -1,7 +1,5 @@
 """Independent DQN with shared parameters."""
 
-import dataclasses
-
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, Key, PyTree
@@ -96,13 +94,8 @@ class SharedDQN(DQN):
         return next(x for x in (self.discount, team.discount, _DISCOUNT) if x is not None)
 
     def network_for(self, team: Team) -> Network:
-        own = team.q_network
-        if isinstance(self.network, str):
-            names = [] if own is None else [type(own).__name__.lower()]
-            checks.check_choice("network", self.network, [*names, "mlp"])
-        if own is None or self.network == "mlp" or isinstance(self.network, Network):
-            return super().network_for(team)
-        return own if self.hidden is None else dataclasses.replace(own, hidden=self.hidden)  # type: ignore[type-var]
+        own = self.special_network(team)
+        return super().network_for(team) if own is None else own
 
 
 def _best_legal(q: Float[Array, "batch actions"], view: View) -> Int[Array, "batch"]:
