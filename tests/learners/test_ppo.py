@@ -82,7 +82,7 @@ def test_only_a_recurrent_policy_recalls_a_cue():
 
 
 def test_teams_with_masks_deaths_and_a_centralised_critic():
-    experiment = jm.Experiment(Tag(), jm.PPO(**SMALL, centralised_critic=True))
+    experiment = jm.Experiment(Tag(), jm.PPO(**SMALL, discount=0.5, centralised_critic=True))
     run = jm.train(KEY, experiment, 1800, points=1)
     assert run.metrics["prey_return"][-1] > 5.8  # of 6
     assert run.metrics["hunters_return"][-1] > 1.9  # of 2, as one of them plays one step of three

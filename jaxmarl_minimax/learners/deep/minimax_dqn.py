@@ -1,6 +1,7 @@
 """Minimax-Q with a network in place of the table."""
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, Key, PyTree
 
@@ -28,20 +29,25 @@ class MinimaxDQN(DQN):
             `[batch, A * B]`.
         exploring_starts: In a `MarkovGame`, the share of training games that start in a uniformly
             random state. A best response goes where self-play from the start does not.
+        smoothing: The policy is the mean of the maxmin strategies with this added to each row in
+            turn, in the network's units. It is within that of optimal in the network's matrix, and
+            keeps every near-best action, where a small error could make a pure one stall for ever.
 
     The other settings are `DQN`'s. The discount is the game's.
     """
 
     learning_rate: Rate = Geometric(4e-3, 2e-5)
     exploration: Rate = 0.3
-    parallel: int = static(default=128)
+    replay_size: int = static(default=2**20)
     double: bool = static(default=False)
     exploring_starts: Number = 0.8
+    smoothing: Number = 0.005
 
-    before_added = (("exploring_starts", 0.0),)
+    before_added = ("exploring_starts", 0.0), ("smoothing", 0.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        checks.check_number("smoothing", self.smoothing, 0)
         checks.check_number("exploring_starts", self.exploring_starts, 0, 1)
         if isinstance(self.network, str):
             checks.check_choice("network", self.network, ["mlp"])
@@ -50,11 +56,14 @@ class MinimaxDQN(DQN):
         self, state: TrainState, team: Team, key: Key[Array, ""], view: View, clock: Clock
     ) -> tuple[Int[Array, "batch"], None]:
         assert view.legal is not None
-        maxmin, exploration = self.policy(state.params, team, view), self.exploration_at(clock)
+        maxmin = _solved(team, view, self.q_values(state.params, team, view)).row
+        exploration = self.exploration_at(clock)
         return draw(key, (1 - exploration) * maxmin + exploration * uniform(view.legal)), None
 
     def policy(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch A"]:
-        return _solved(team, view, self.q_values(params, team, view)).row
+        q, bonus = self.q_values(params, team, view), self.smoothing / self.reward_scale
+        favoured = q[None] + bonus * jnp.eye(team.actions)[:, None, :, None]
+        return jax.vmap(lambda q: _solved(team, view, q).row)(favoured).mean(0)
 
     def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"]:
         return _solved(team, view, self.q_values(params, team, view)).value
