@@ -92,6 +92,23 @@ def test_the_action_field_shows_the_policy_in_any_units():
     assert [len(x.get_offsets()) for x in axes.collections[1:]] == [1, 2, 1]
 
 
+def test_the_chase_shows_its_arena_and_the_catch():
+    env = jm.make("chase", arena_radius=100, pursuer_speed=5, evader_speed=7.5, catch_radius=10)
+    played = jm.rollout(env, {"pursuers": "scripted", "evader": "random"})
+    one = played.episode(0)
+    before, after = (artists(drawn(played, x)) for x in (one.length - 1, None))
+    assert (after["arena"].radius, after["reach"].get_widths()) == (100, 20)
+    assert len(before["catch"].get_xydata()) == 0
+    np.testing.assert_array_equal(after["catch"].get_xydata(), one.states.evader[-1:])
+    assert np.hypot(*(after["reach"].get_offsets() - one.states.evader[-1]).T).min() <= 10
+    np.testing.assert_array_equal(
+        after["evaders' trails"].get_segments()[-1], one.states.evader[-2:]
+    )
+    (axes := before["arena"].axes).figure.draw_without_rendering()
+    assert axes.get_position().height > 0.85  # an artist with no data has not upset the layout
+    assert after["arena"].axes.texts[0].get_text() == f"caught at step {one.length}"
+
+
 def test_a_gif_keeps_an_ink_that_its_first_frame_lacks(tmp_path):
     with plots.figure(size=(0.4, 0.4)) as drawing:
         show = lambda step: drawing.set_facecolor(["white", "#CC0000"][step])  # noqa: E731

@@ -26,6 +26,10 @@ class InThePlane(Presentation):
 
     has_picture, fps = True, 20
     inks = PURSUER, TARGET, SENSES, COLLISION
+    most_frames, least_stride = 100, 2
+
+    def frames(self, last: int) -> list[int]:
+        return [*range(0, last, max(math.ceil(last / self.most_frames), self.least_stride)), last]
 
     def action_names(self, team: str, count: int) -> list[str]:
         return list(MOVE_NAMES)

@@ -82,13 +82,12 @@ def action_field(axes: Axes, env: Pursuit, policy: Pursuer, *, seed: int = 0) ->
 
 @presents(Pursuit)
 class _Pursuit(bodies.InThePlane):
+    size = 2.8 + _CLOSE_UP, 3.2
+
     def __init__(self, env: Pursuit) -> None:
         super().__init__(env)
-        side, self._most_frames, self.fps = (4.2, 80, 12) if env.agents > _CROWD else (2.8, 100, 20)
-        self.size = side + _CLOSE_UP, side + 0.4
-
-    def frames(self, last: int) -> list[int]:
-        return [*range(0, last, max(math.ceil(last / self._most_frames), 2)), last]
+        if env.agents > _CROWD:
+            self.size, self.most_frames, self.fps = (4.2 + _CLOSE_UP, 4.6), 80, 12
 
     def state_text(self, state: PyTree) -> str:
         distance = np.hypot(*(state.pursuers - state.target).T).mean()

@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 
 import jaxmarl_minimax as jm
+from jaxmarl_minimax.core.agent import Hooks
 from jaxmarl_minimax.envs.soccer import State
 from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.envs.teams import as_teams
@@ -29,7 +30,9 @@ def with_random_weights(agent, env, name):
     teams = as_teams(env)
 
     def first_weights(key):
-        return agent.init(key, teams.teams[name], teams.observe(teams.reset(key))[name]).params
+        team, view = teams.teams[name], teams.observe(teams.reset(key))[name]
+        memory = Hooks(agent).initial_memory(team, team.agents)
+        return agent.init(key, team, view._replace(memory=memory)).params
 
     shapes = jax.eval_shape(first_weights, jax.random.key(0))
     params = jax.tree.map(lambda x: jnp.asarray(RNG.normal(0, 0.3, x.shape), x.dtype), shapes)
@@ -94,6 +97,22 @@ def test_a_team_has_an_input_for_each_part_and_for_its_mask(tmp_path):
     (prob,) = answers(tmp_path / "hunters.onnx", inputs | {"legal": legal})
     weights = np.exp(np.c_[[2, 2], light] @ policy.params) * legal
     np.testing.assert_allclose(prob, weights / weights.sum(1, keepdims=True), atol=1e-6)
+
+
+def test_a_recurrent_ppo_evader_gives_probabilities_and_its_next_memory(tmp_path):
+    env, path = jm.make("chase", horizon=4), tmp_path / "evader.onnx"
+    policy = with_random_weights(jm.PPO(recurrent=True), env, "evader")
+    policy = jax.tree.map(
+        lambda x: abs(x) if np.ndim(x) < 2 else x / 5, policy
+    )  # as variances must be
+    assert list(jm.export(policy, path).outputs) == ["probabilities", "next_memory"]
+    memory = expected = policy.initial_memory(5)
+    for seen in RNG.normal(size=(3, 5, 20)).astype(np.float32):
+        view = jm.View(jnp.asarray(seen), memory=expected)
+        prob, memory = answers(path, {"observation": seen, "memory": memory})
+        np.testing.assert_allclose(prob, jax.jit(jm.Policy.probabilities)(policy, view), atol=1e-4)
+        expected = jax.jit(jm.Policy.remember)(policy, view, jnp.zeros(5, jnp.int32))
+    assert prob.max() < 0.99
 
 
 def test_memory_goes_in_and_comes_out(tmp_path):
