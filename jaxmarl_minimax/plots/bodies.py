@@ -25,7 +25,6 @@ class InThePlane(Presentation):
     """Bodies that have the pursuit's nine moves."""
 
     has_picture, fps = True, 20
-    inks = PURSUER, TARGET, SENSES, COLLISION
     most_frames, least_stride = 100, 2
 
     def frames(self, last: int) -> list[int]:

@@ -83,6 +83,7 @@ def action_field(axes: Axes, env: Pursuit, policy: Pursuer, *, seed: int = 0) ->
 @presents(Pursuit)
 class _Pursuit(bodies.InThePlane):
     size = 2.8 + _CLOSE_UP, 3.2
+    inks = PURSUER, TARGET, bodies.SENSES, COLLISION
 
     def __init__(self, env: Pursuit) -> None:
         super().__init__(env)
