@@ -208,6 +208,16 @@ def test_the_default_step_size_copies_sure_outcomes_and_averages_noisy_ones():
     assert tables.q[0, 1, 0] == pytest.approx(0.25, abs=0.02)
 
 
+def test_the_sampled_tally_finds_what_a_typical_state_is_worth():
+    """A step pays 3 and ends the game one time in five: 3 / (1 - 0.8 * 0.9) in all."""
+    ends = np.array([True, False]).reshape(1, 1, 1, 2)
+    prob = np.where(ends, 0.2, 0.8)
+    game = jm.MarkovGame(3 + 0 * prob, np.zeros(ends.shape, int), prob, ends, discount=0.9)
+    tally = jm.train(jax.random.key(0), jm.Experiment(game), 200_000, points=1).tables.tally
+    assert tally.steps < 50_000
+    assert tally.typical_value(game.discount) == pytest.approx(3 / 0.28, rel=0.03)
+
+
 def test_directed_exploration_opens_a_combination_lock():
     """Uniform play would need about 2 ** 30 games to reach the prize."""
     code = np.random.default_rng(0).integers(2, size=30)

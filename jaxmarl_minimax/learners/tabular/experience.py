@@ -9,16 +9,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from jaxmarl_minimax.core.schedules import ByVisits
+from jaxmarl_minimax.core.schedules import ByVisits, Clock
 from jaxmarl_minimax.learners.tabular.player import Transition
 
 NOISY = 0  # in place of the checksum of a joint action that has had different outcomes
 _LEAST_SCALE = 2
+_PERIOD, _SAMPLE = 1024, 128  # after the first period, so many steps of each are tallied
 _FIRST_IMPATIENCE, _IMPATIENT_VISITS = 0.05, 100
 
 
 class Tally(NamedTuple):
-    """Counts of all steps, of those that ended a game, and of those by noisy joint actions.
+    """Counts of sampled steps, of those that ended a game, and of those by noisy joint actions.
 
     `returns` counts steps to a state with no higher a number, as every loop must have.
     `offset` is the number nearest to 0 in the range of the rewards, so no outlier can move it.
@@ -35,7 +36,11 @@ class Tally(NamedTuple):
     def empty(cls) -> "Tally":
         return cls._make([*(jnp.int32(0) for _ in range(4)), jnp.zeros(()), jnp.zeros(())])
 
-    def with_step(self, transition: Transition, noisy: Bool[Array, ""]) -> "Tally":
+    def with_step(self, transition: Transition, noisy: Bool[Array, ""], clock: Clock) -> "Tally":
+        sampled = (self.steps < _PERIOD) | ((clock.step & (_PERIOD - 1)) < _SAMPLE)
+        return lax.cond(sampled, lambda: self._counting(transition, noisy), lambda: self)
+
+    def _counting(self, transition: Transition, noisy: Bool[Array, ""]) -> "Tally":
         reward, ended = transition.reward, transition.discount == 0
         known = jnp.where(self.steps == 0, reward, self.offset)
         offset = jnp.minimum(jnp.maximum(jnp.minimum(known, reward), 0), jnp.maximum(known, reward))

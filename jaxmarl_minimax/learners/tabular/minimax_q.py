@@ -105,9 +105,9 @@ class MinimaxQ(TabularLearner):
 
     def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
         state, action, other_action = entry = transition[:3]
-        tables = self._noted(tables, transition)
+        tables = self._noted(tables, transition, clock)
         new = self._new_q(tables, seat, transition, clock)
-        tables = self._counted(tables, seat, transition)
+        tables = self._counted(tables, seat, transition, clock)
         q, stale = self._with_untried(tables, transition, new)
 
         stored = Equilibrium(tables.values, tables.policy, tables.reply)
@@ -152,7 +152,7 @@ class MinimaxQ(TabularLearner):
     def _takes_notes(self) -> bool:
         return self.step_size is None or self.initial_value is None
 
-    def _noted(self, tables: Tables, transition: Transition) -> Tables:
+    def _noted(self, tables: Tables, transition: Transition, clock: Clock) -> Tables:
         """With what the step shows of the game's noise and scale."""
         if not self._takes_notes:
             return tables
@@ -160,7 +160,7 @@ class MinimaxQ(TabularLearner):
         checksum = experience.checksum_after(
             read(tables.checksums, *entry), read(tables.visits, *entry), transition
         )
-        tally = tables.tally.with_step(transition, checksum == NOISY)
+        tally = tables.tally.with_step(transition, checksum == NOISY, clock)
         return tables._replace(
             state_visits=write(tables.state_visits, read(tables.state_visits, state) + 1, state),
             checksums=write(tables.checksums, checksum, *entry),
@@ -170,14 +170,9 @@ class MinimaxQ(TabularLearner):
     def _new_q(
         self, tables: Tables, seat: Seat, transition: Transition, clock: Clock
     ) -> Float[Array, ""]:
-        entry, (reward, discount, successor) = transition[:3], transition[3:]
+        entry, reward, discount = transition[:3], transition.reward, transition.discount
         old, visits = read(tables.q, *entry), read(tables.visits, *entry)
-        later, tally = read(tables.values, successor), tables.tally
-        if self.initial_value is None:
-            # A warm start may bring a value and no count.
-            earlier = read(tables.state_visits, successor) - (successor == transition.state)
-            unknown = (earlier == 0) & (later == 0) & (self.initial_noise == 0)
-            later = lax.cond(unknown, lambda: tally.typical_value(seat.discount), lambda: later)
+        later, tally = self._later_value(tables, seat, transition), tables.tally
         target = reward + discount * later
         if self.step_size is not None:
             return stepped(old, target, rate_at(self.step_size, clock, visits), visits)
@@ -189,14 +184,32 @@ class MinimaxQ(TabularLearner):
             excess = jnp.maximum(discount - experience.highest_discount(visits), 0)
             return target + excess * (tally.typical_value(seat.discount) - later)
 
-        settled = lax.cond(tally.may_stall(seat.discount), capped, lambda: target)
-        return lax.cond(read(tables.checksums, *entry) == NOISY, averaged, lambda: settled)
+        def copied() -> Array:
+            return lax.cond(tally.may_stall(seat.discount), capped, lambda: target)
 
-    def _counted(self, tables: Tables, seat: Seat, transition: Transition) -> Tables:
+        return lax.cond(read(tables.checksums, *entry) == NOISY, averaged, copied)
+
+    def _later_value(self, tables: Tables, seat: Seat, transition: Transition) -> Float[Array, ""]:
+        """V of the successor, or a typical value if that state is new."""
+        successor = transition.successor
+        value = read(tables.values, successor)
+        if self.initial_value is not None:
+            return value
+
+        def unless_new() -> Array:
+            earlier = read(tables.state_visits, successor) - (successor == transition.state)
+            new = (earlier == 0) & (value == 0)  # a warm start may bring a value and no count
+            return lax.cond(new, lambda: tables.tally.typical_value(seat.discount), lambda: value)
+
+        # Without an offset the typical value is 0 too, and this branch is easier to predict.
+        matters = (tables.tally.offset != 0) & (self.initial_noise == 0)
+        return lax.cond(matters, unless_new, lambda: value)
+
+    def _counted(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
         entry, novelty = transition[:3], tables.novelty
         visits = read(tables.visits, *entry) + 1
         if isinstance(self.exploration, Directed):
-            novelty = novelty.with_step(seat, transition, visits)
+            novelty = novelty.with_step(seat, transition, visits, clock)
         return tables._replace(visits=write(tables.visits, visits, *entry), novelty=novelty)
 
     def _with_untried(
@@ -217,6 +230,8 @@ class MinimaxQ(TabularLearner):
 
         visits = read(tables.state_visits, state)
         due = ((visits & (visits - 1)) == 0) & (self.initial_noise == 0)
+        # Until a sparse reward reaches a state, its payoffs are all the same.
+        due = lax.cond(due, lambda: (read(tables.q, state) != new).any(), lambda: False)
         return rewrite_if(due, refilled, lambda: jnp.bool(False), tables.q, state)
 
     def _averaged(

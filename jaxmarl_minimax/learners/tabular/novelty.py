@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxmarl_minimax.core.schedules import Clock
-from jaxmarl_minimax.kernels import indices, read, write
+from jaxmarl_minimax.kernels import indices, read, rewrite_if, write
 from jaxmarl_minimax.learners.tabular.player import Seat, Transition, uniform
 
 _DISCOUNT, _STEP_SIZE = 0.9, 0.3
@@ -30,19 +30,25 @@ class Novelty(NamedTuple):
     def initial(cls, seat: Seat) -> "Novelty":
         return cls(jnp.ones(seat.legal.shape), jnp.ones(len(seat.legal)), uniform(seat.legal))
 
-    def with_step(self, seat: Seat, transition: Transition, visits: Int[Array, ""]) -> "Novelty":
+    def with_step(
+        self, seat: Seat, transition: Transition, visits: Int[Array, ""], clock: Clock
+    ) -> "Novelty":
         """After the `visits`th play of that joint action."""
-        state, action, *_, discount, successor = transition
+        state, action, _other, _reward, discount, successor = transition
         later = jnp.where(discount > 0, _DISCOUNT * read(self.states, successor), 0)
-        target, old = (
-            (1 - _DISCOUNT) / visits.astype(later.dtype) + later,
-            read(self.actions, state),
-        )
+        target = (1 - _DISCOUNT) / visits.astype(later.dtype) + later
+        old = read(self.actions, state)
         new = jnp.where(indices(len(old)) == action, old + _STEP_SIZE * (target - old), old)
-        legal = jnp.where(seat.legal_in(state), new, 0)
-        weights = (legal * (1 / legal.max())) ** _SHARPNESS
-        rows = Novelty(new, (new * seat.uniform(state)).sum(), weights * (1 / weights.sum()))
-        return Novelty(*(write(table, row, state) for table, row in zip(self, rows, strict=True)))
+
+        def sharpened(_: Array) -> tuple[Float[Array, "A"], None]:
+            legal = jnp.where(seat.legal_in(state), new, 0)
+            weights = (legal * (1 / legal.max())) ** _SHARPNESS
+            return weights * (1 / weights.sum()), None
+
+        # This is the costly part, and out of its turn a side has little use for it.
+        policy, _ = rewrite_if(_own_turn(seat, clock), sharpened, lambda: None, self.policy, state)
+        mean = (new * seat.uniform(state)).sum()
+        return Novelty(write(self.actions, new, state), write(self.states, mean, state), policy)
 
     def seeking(self, seat: Seat, state: Int[Array, ""]) -> Float[Array, "A"]:
         policy = read(self.policy, state)
@@ -57,6 +63,9 @@ def in_turns(exploration: Float[Array, ""], seat: Seat, clock: Clock) -> Float[A
 
     A policy's flaws lie where it is followed and the opponent strays.
     """
-    own_turn = ((clock.step & _TURN) == 0) == (seat.player == "row")
     swing = _SWING * jnp.minimum(exploration, 1 - exploration)
-    return exploration + jnp.where(own_turn, swing, -swing)
+    return exploration + jnp.where(_own_turn(seat, clock), swing, -swing)
+
+
+def _own_turn(seat: Seat, clock: Clock) -> Bool[Array, ""]:
+    return jnp.equal((clock.step & _TURN) == 0, seat.player == "row")
