@@ -92,6 +92,11 @@ class ParallelEnvs:
         next_views = self.observe([played.position for played in steps])
         reward, terminated = _one_batch([(x.step.reward, x.step.terminated) for x in steps])
         done = _one_batch(ended)
+        for name, view in next_views.items():
+            # Nothing is learnt from the dead, so a value of what they see would be arbitrary.
+            if view.alive is not None:
+                terminated[name] |= ~view.alive
+                done[name] |= ~view.alive
         return following, {
             name: Feedback(
                 reward[name], terminated[name], done[name], view, self._others(name, steps)

@@ -90,6 +90,38 @@ def test_teams_with_masks_deaths_and_a_centralised_critic():
     assert pooled.shape == (3 * 3,)  # the mean, least and greatest of three features
 
 
+@jm.frozen
+class Cliff:
+    """Staying pays 1, and jumping pays 2 and kills. Only `live_agents` tells of that."""
+
+    actions, horizon = 2, 8
+
+    def reset(self, key):
+        return jnp.ones(2, bool), jnp.int32(0)
+
+    def observe(self, state):
+        return jnp.where(state[0], 1.0, jnp.nan)[:, None]
+
+    def live_agents(self, state):
+        return state[0]
+
+    def step(self, key, state, actions):
+        alive, time = state
+        following = alive & (actions == 0), time + 1
+        return jm.Step(following, alive * (1.0 + actions), jnp.bool(False), time == 7)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        jm.PPO(**SMALL, discount=0.9, recurrent=True),
+        jm.SharedDQN(hidden=8, discount=0.9, parallel=32, batch_size=32, replay_size=1024),
+    ],
+)
+def test_a_death_is_a_termination_even_without_the_flag(learner):
+    assert last(jm.Experiment(Cliff(), learner, episodes=2), 1500, "return") >= 8
+
+
 def test_a_network_of_ones_own_gives_the_logits():
     learner = jm.PPO(nn.Dense(2), parallel=64, unroll=2, learning_rate=0.05)
     assert last(jm.Experiment(Sign(), learner), 200, "return") == 1
