@@ -42,7 +42,8 @@ def challenge(
         env: Any environment with two teams or more.
         policy: As `evaluate` takes one.
         steps: How long the challenger trains.
-        player: Whose policy it is. By default the first team's: in a game, the row player's.
+        player: Whose policy it is. By default the team that it was trained in, or else the first:
+            in a game, the row player.
         learner: The challenger. By default `PPO` in an adversarial `TeamEnv`, and elsewhere a
             `SharedDQN` with two layers of 128.
         init: An opponent to start from, such as the one that `policy` was trained against. The
@@ -59,6 +60,8 @@ def challenge(
         and below the challenger's. The environment's own scores come with them.
     """
     teams, key = as_teams(env), evaluation_key(episodes, seed)
+    if player is None and isinstance(policy, Policy) and policy.team.name in teams.names:
+        player = policy.team.name
     checks.check_choice("player", player := player or teams.names[0], teams.names)
     checks.check_count("horizon", horizon := teams.horizon if horizon is None else horizon)
     lineup = challenged(env, policy, player, seed, steps, learner, init, horizon)

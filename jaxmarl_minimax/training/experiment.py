@@ -52,7 +52,8 @@ class Experiment:
     Attributes:
         env: A `MarkovGame`, a `ZeroSumEnv`, a `SwarmEnv` or a `TeamEnv`.
         learner: Whose policy is scored: an `Agent`, or in a `MarkovGame` a tabular `Learner`. By
-            default `MinimaxQ` there, `MinimaxDQN` in a `ZeroSumEnv`, and otherwise `SharedDQN`.
+            default `MinimaxQ` there, `PPO` in a `ZeroSumEnv` or an adversarial `TeamEnv`, and
+            otherwise `SharedDQN`.
         opponent: `"self"`, a second learner with the same settings and its own parameters; another
             learner; `"random"`; or a fixed policy, as `evaluate` takes one. A dictionary of those
             gives each team its own, and `"self"` to the teams that it leaves out.

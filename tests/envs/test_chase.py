@@ -70,6 +70,11 @@ def test_a_challenger_escapes_straight_chasers():
     assert jm.challenge(env, "scripted", 1, init=evader)["caught"] < 0.35
     with pytest.raises(ValueError, match="Policy of the one team that faces evader"):
         jm.challenge(env, "random", 1, player="evader", init=evader)
+    # Both teams see as many numbers, so nothing else would show that it had changed sides.
+    with pytest.raises(ValueError, match="faces evader"):
+        jm.challenge(env, evader, 1, init=evader)
+    with pytest.raises(ValueError, match=r"10 numbers in its observation, and here there are 15"):
+        jm.evaluate(jm.make("chase", pursuers=2), STRAIGHT | {"evader": evader})
 
 
 def test_the_evaluate_command_records_the_episodes_that_it_scores(run, monkeypatch):

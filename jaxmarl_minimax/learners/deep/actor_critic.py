@@ -114,6 +114,11 @@ class ActorCritic:
         features = {}
         for name, raw in self._raw(view).items():
             moments = params.inputs[name]
+            if raw.shape[1] != len(moments.mean):
+                raise ValueError(
+                    f"this policy of {self.team.name} was trained with {len(moments.mean)} numbers"
+                    f" in its {name}, and here there are {raw.shape[1]}"
+                )
             deviations = (raw - moments.mean[None]) * moments.inverse[None]
             features[name] = deviations.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
         return features
