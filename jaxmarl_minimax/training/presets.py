@@ -117,7 +117,7 @@ PRESETS = {
             "collision_ends": "collided",
             "training_sizes": (8, 64, 256, 512),
             "near_miss_penalty": 130.0,
-            "flocking_weight": 9.3,
+            "flocking_weight": 8.5,
             "spacing_weight": 0.0,
             "evenness_weight": 0.0,
         },

@@ -71,7 +71,7 @@ def test_moving_with_the_target_pays_in_the_flock():
     env = jm.make(
         "pursuit", agents=5, path=lambda time: [0.01 * time, 0], **free, flocking_weight=512
     )
-    landed, moves = np.array([[0.4, 0], [1, 0], [-1, 0], [0, 2.15], [4, 0]]), [1, 5, 3, 1, 1]
+    landed, moves = np.array([[0.4, 0], [1, 0], [-1, 0], [0, 1.9], [4, 0]]), [1, 5, 3, 1, 1]
     start = (
         landed + np.array([0.01, 0]) - 0.05 * np.array([[1, 0], [-1, 0], [0, 1], [1, 0], [1, 0]])
     )

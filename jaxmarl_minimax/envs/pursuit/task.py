@@ -27,7 +27,7 @@ MOST_AGENTS, MOST_OBSTACLES, MOST_LATENCY = 16_384, 1024, 64
 _RARE = 6e-6  # episodes lost, for each ordered pair of pursuers
 _OBSTACLE_REACH = 0.5  # units, from the target's path
 _RANGES_REACH = 5  # moves, beyond the collision radius
-_FLOCK = (0.0, 0.8, 1.8, 2.5), (0.0, 1.0, 1.0, 0.0)  # units from the target, and the bonus there
+_FLOCK = (0.0, 0.8, 1.6, 2.2), (0.0, 1.0, 1.0, 0.0)  # units from the target, and the bonus there
 _FLOCK_SIZE = 128  # smaller swarms get a share of it: they do not jam, and would run ahead
 _FAR = 1e18  # where an absent obstacle waits. Its square is still a float32
 _LENGTHS = "speed", "collision_radius", "start_gap", "target_speed", "path_size"
@@ -78,7 +78,7 @@ class Pursuit:
         - near_miss_penalty * (1 - gap / speed)⁴, if its gap to the nearest body is under a move
         - collision_penalty, if it has collided with another, an obstacle or the target
 
-    The flock is from 0.8 to 1.8 units from the target, and fades to nothing at 0 and at 2.5. A
+    The flock is from 0.8 to 1.6 units from the target, and fades to nothing at 0 and at 2.2. A
     swarm of fewer than 128 gets that bonus in proportion to its size.
 
     `latency`, `sensor_noise`, `motion_noise` and `obstacles` may each be a range `(low, high)`,
