@@ -42,7 +42,7 @@ from jaxmarl_minimax.training.team_job import TeamJob
 
 DEFAULT_RESTART = 0.005
 
-Arrays = Mapping[str, Array | np.ndarray | np.generic]
+Arrays = Mapping[str, Array | np.ndarray | np.number | np.bool]
 
 
 @frozen

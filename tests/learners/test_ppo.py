@@ -129,6 +129,19 @@ def test_a_network_of_ones_own_gives_the_logits():
         last(jm.Experiment(Sign(), dataclasses.replace(learner, network=nn.Dense(3))), 2, "return")
 
 
+class MeanOfBodies(nn.Module):
+    @nn.compact
+    def __call__(self, seen):
+        return nn.Dense(9)(seen.reshape(len(seen), -1, 5).mean(1))
+
+
+def test_a_network_that_reads_any_size_plays_at_another():
+    experiment = jm.Experiment(jm.make("chase"), jm.PPO(MeanOfBodies()), "random")
+    params = jax.tree.map(jnp.ones_like, experiment.job.param_shapes("pursuers"))
+    policy = experiment.policy(experiment.as_kept({"pursuers": params}))
+    np.testing.assert_allclose(policy(jm.View(jnp.ones((5, 30)))), 1 / 9, rtol=1e-5)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_advantages_are_the_weighted_sums_of_td_errors(seed):
     rng, steps, agents, discount, decay = np.random.default_rng(seed), 7, 5, 0.9, 0.6

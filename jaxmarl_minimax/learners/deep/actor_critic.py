@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Key, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Team
 from jaxmarl_minimax.core.environment import Network, View
-from jaxmarl_minimax.core.networks import MLP, Embedded, flattened
+from jaxmarl_minimax.core.networks import Embedded, flattened
 from jaxmarl_minimax.learners.deep.base import check_only_params, inputs_for
 from jaxmarl_minimax.learners.deep.moments import Moments
 
@@ -49,7 +49,7 @@ class ActorCritic:
     team: Team
     actor: Network
     built_in: bool
-    critic: MLP | None
+    critic: Network | None
     centralised: bool
     memory: int
 
@@ -79,6 +79,13 @@ class ActorCritic:
         if self.memory:
             features["memory"] = self.remember(params, view)
         return self._outputs(params, view, features)
+
+    def policy(self, params: Params, view: View) -> Float[Array, "batch actions"]:
+        """An actor of one's own may read observations of any size, which the critic cannot."""
+        if self.built_in:
+            return self(params, view).prob
+        logits = self.actor.apply(params.weights["actor"], self._actor_inputs(view, {}))
+        return self._distribution(logits, view)[1]
 
     def remember(self, params: Params, view: View) -> Float[Array, "batch memory"]:
         observation = self._standardised(params, view)["observation"]
@@ -136,12 +143,16 @@ class ActorCritic:
             value = jnp.full(len(logits), jnp.nan)
         else:
             value = self.critic.apply(params.weights["critic"], features)[:, 0]
+        log_prob, prob = self._distribution(logits, view)
+        return Outputs(log_prob, prob, params.returns.mean + params.returns.deviation * value)
+
+    def _distribution(self, logits: Array, view: View) -> tuple[Array, Array]:
+        """`log_prob` and `prob`, as in `Outputs`."""
         shape = len(jax.tree.leaves(view)[0]), self.team.actions
         checks.check_shape("the network's output", logits, shape, "[batch, actions]")
         legal = jnp.ones(shape, bool) if view.legal is None else view.legal
         log_prob = jnp.where(legal, nn.log_softmax(jnp.where(legal, logits, -jnp.inf)), 0)
-        value = params.returns.mean + params.returns.deviation * value
-        return Outputs(log_prob, jnp.where(legal, jnp.exp(log_prob), 0), value)
+        return log_prob, jnp.where(legal, jnp.exp(log_prob), 0)
 
 
 def live(view: View) -> Bool[Array, "batch"]:

@@ -156,7 +156,7 @@ class PPO(DeepLearner):
         return state._replace(params=params, magnet=params.weights, optimiser=optimiser)
 
     def policy(self, params: Params, team: Team, view: View) -> Float[Array, "batch actions"]:
-        return self.model(team)(params, view).prob
+        return self.model(team).policy(params, view)
 
     def values(self, params: Params, team: Team, view: View) -> Float[Array, "batch"]:
         return self.model(team)(params, view).value
