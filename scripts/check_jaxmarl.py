@@ -2,7 +2,8 @@
 
 python -m scripts.check_jaxmarl [TASK ...]
 
-A task is the name of an MPE environment of two teams, or a scenario of HeuristicEnemySMAX.
+A task is the name of an MPE environment of two teams, or a scenario of HeuristicEnemySMAX. One that
+begins with ppo: is a scenario for PPO's defaults.
 """
 
 import itertools
@@ -14,10 +15,10 @@ import jax.numpy as jnp
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.interop import jaxmarl_options
-from jaxmarl_minimax.training.presets import NETWORK_STEPS
+from jaxmarl_minimax.training.presets import NETWORK_STEPS, steps_for
 from scripts.benchmark.timing import print_rows
 
-TASKS = "MPE_simple_tag_v3", "MPE_simple_adversary_v3", "3m", "default", "2s3z"
+TASKS = "MPE_simple_tag_v3", "MPE_simple_adversary_v3", "3m", "ppo:3m", "default", "2s3z"
 POINTS = 1000, 2000, 4000, 8000, 16_000, NETWORK_STEPS
 EPISODES, BARE_STEPS = 1024, 500
 
@@ -72,6 +73,14 @@ def check_smax(scenario):
     print_rows({"step": step, "environment steps": step * envs, "win": win} for step, win in curve)
 
 
+def check_ppo(scenario):
+    env = jm.from_jaxmarl("HeuristicEnemySMAX", scenario=scenario)
+    steps = steps_for("default", experiment := jm.Experiment(env, jm.PPO()))
+    run, seconds = timed(lambda key: jm.train(key, experiment, steps, points=1))
+    win = jm.evaluate(env, experiment.policy(run.policies), EPISODES)["win"].item()
+    print_rows([{"PPO's scenario": scenario, "steps": steps, "win": win, "CPU seconds": seconds}])
+
+
 def step_at_random(source, key, envs):
     """JaxMARL's own loop with no learner: legal actions at random, and `step`, which resets."""
 
@@ -90,4 +99,7 @@ def step_at_random(source, key, envs):
 
 if __name__ == "__main__":
     for task in sys.argv[1:] or TASKS:
-        (check_teams if task.startswith("MPE") else check_smax)(task)
+        if task.startswith("ppo:"):
+            check_ppo(task.removeprefix("ppo:"))
+        else:
+            (check_teams if task.startswith("MPE") else check_smax)(task)
