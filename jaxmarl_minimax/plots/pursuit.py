@@ -1,5 +1,6 @@
 """The pursuit in pictures: episodes as an animation, and a policy as a field of arrows."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -130,9 +131,9 @@ class _Scene:
         never = len(states.collided)
         self._first_hit = np.where(states.collided.any(0), states.collided.argmax(0), never)
         self._sites = states.pursuers[self._first_hit % never, np.arange(self._env.agents)]
-        red = {"mec": COLLISION, "mfc": "none", "zorder": 3}
-        (self._marks,) = axes.plot([], [], "x", ms=3.5, mew=0.9, label="collisions", **red)
-        (self._rings,) = axes.plot([], [], "o", ms=13, mew=1.2, label="new collisions", **red)
+        red = functools.partial(axes.plot, [], [], mec=COLLISION, mfc="none", zorder=3)
+        (self._marks,) = red("x", ms=3.5, mew=0.9, label="collisions")
+        (self._rings,) = red("o", ms=13, mew=1.2, label="new collisions")
 
         # The one to watch is the first to collide, or else the nearest to the target at the end.
         distances = np.hypot(*(states.pursuers[-1] - states.target[-1]).T)

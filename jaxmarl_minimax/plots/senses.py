@@ -50,7 +50,7 @@ class CloseUp:
         ]
         for bodies in self._bodies:
             bodies.set_clip_path(edge)
-        discs(axes, [[0, 0]], width, facecolors=PURSUER, zorder=2)
+        discs(axes, np.zeros((1, 2)), width, facecolors=PURSUER, zorder=2)
         self._spokes = LineCollection([], linewidths=2, zorder=3, label="ranges")
         axes.add_collection(self._spokes, autolim=False)
         self._arrows = {

@@ -94,7 +94,7 @@ class _Soccer(Presentation):
     has_picture, fps = True, 3
 
     @property
-    def size(self) -> tuple[int, int]:
+    def pitch(self) -> tuple[int, int]:
         return self.env.rows, self.env.cols
 
     def places(self, states: PyTree) -> State:
@@ -105,21 +105,21 @@ class _Soccer(Presentation):
 
     def state_text(self, state: PyTree) -> str:
         *cells, holder = map(int, self.places(state))
-        a, b = (divmod(cell, self.size[1]) for cell in cells)
+        a, b = (divmod(cell, self.pitch[1]) for cell in cells)
         return f"A (row) at {a}, B (col) at {b}; {'AB'[holder]} has the ball"
 
     def picture(self, axes: Axes, episode: Episode) -> Show:
-        return _players(axes, self.places(episode.states), *self.size)
+        return _players(axes, self.places(episode.states), *self.pitch)
 
 
 @presents("soccer")
 class _TabularSoccer(_Soccer):
     @property
-    def size(self) -> tuple[int, int]:
+    def pitch(self) -> tuple[int, int]:
         return self.env.recipe.options["rows"], self.env.recipe.options["cols"]
 
     def places(self, states: PyTree) -> State:
-        return _decoded(self.untimed(states), self.size[0] * self.size[1])
+        return _decoded(self.untimed(states), self.pitch[0] * self.pitch[1])
 
 
 def _decoded(states: Int[np.ndarray, "..."], cells: int) -> State:

@@ -125,7 +125,10 @@ class PPO(DeepLearner):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("entropy_weight", "magnet_weight", "barrier_weight"):
-            check_rate(name, getattr(self, name))
+            if callable(weight := getattr(self, name)):
+                check_rate(name, weight)
+            else:
+                checks.check_number(name, weight, 0)
         checks.check_number("magnet_rate", self.magnet_rate, 0, 1)
         checks.check_number("exploring_starts", self.exploring_starts, 0, 1)
         checks.check_number("value_weight", self.value_weight, 0)
