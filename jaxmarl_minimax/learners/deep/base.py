@@ -35,8 +35,6 @@ class DeepLearner:
     learning_rate: Rate = Linear(1e-3, 0.0)
     max_gradient_norm: Number = 10.0
 
-    momentum = 0.9
-
     def __post_init__(self) -> None:
         if isinstance(self.network, type) or not isinstance(self.network, Network | str | None):
             raise ValueError(
@@ -85,8 +83,7 @@ class DeepLearner:
         return optax.apply_updates(params, change), optimiser
 
     def _optimiser(self, rate: Number) -> optax.GradientTransformation:
-        adam = optax.adam(rate, b1=self.momentum)
-        own = optax.chain(optax.clip_by_global_norm(self.max_gradient_norm), adam)
+        own = optax.chain(optax.clip_by_global_norm(self.max_gradient_norm), optax.adam(rate))
         return own if self.optimiser is None else self.optimiser
 
 

@@ -100,7 +100,7 @@ class PPO(DeepLearner):
     learning_rate: Rate = Linear(4e-3, 0.0)
     max_gradient_norm: Number = 1.0
     entropy_weight: Rate = Geometric(0.1, 0.003)
-    magnet_weight: Rate = 0.3
+    magnet_weight: Rate = Linear(0.1, 0.6)
     barrier_weight: Rate = Geometric(0.1, 0.001)
     magnet_rate: Number = 0.002
     value_weight: Number = 1.0
@@ -115,7 +115,6 @@ class PPO(DeepLearner):
     epochs: int = static(default=1)
     minibatches: int = static(default=4)
 
-    momentum = 0.5  # with Adam's usual 0.9, self-play's cycles grow
     # A policy can be rebuilt without these, which may be code that the results do not hold.
     training_only = (
         *("optimiser", "learning_rate", "max_gradient_norm"),
