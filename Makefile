@@ -1,9 +1,9 @@
 PYTHON ?= python3
-OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.15
 CUDA ?= cuda
 BIN = .venv/bin
 
-.PHONY: demo test test-floors test-jaxmarl lint benchmark gpu
+.PHONY: demo test test-newest test-jaxmarl lint benchmark gpu
 
 demo: .venv/installed
 	$(BIN)/jaxmarl-minimax demo
@@ -11,11 +11,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2
 
-# The lowest version of each dependency that pyproject.toml allows.
-test-floors: .venv/installed-dev
-	$(BIN)/uv venv -q --clear --python $(OLDEST_PYTHON) .venv/floors
-	$(BIN)/uv pip install -q --python .venv/floors --resolution lowest-direct -e . -r pyproject.toml --extra dev
-	.venv/floors/bin/pytest -q -n 2 tests/kernels tests/solvers tests/learners tests/test_cli.py tests/interop/test_export.py tests/interop/test_to_onnx.py
+test-newest: .venv/installed
+	$(NEWEST_PYTHON) -m venv .venv/newest
+	.venv/newest/bin/pip install -q -e '.[dev]'
+	.venv/newest/bin/pytest -q -n 2 tests/core tests/results tests/interop tests/kernels/test_fast_path.py tests/test_cli.py
 
 test-jaxmarl: .venv/installed
 	$(BIN)/python -m venv .venv/jaxmarl

@@ -20,6 +20,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+_NEEDS = {
+    "pyspiel": ["interop/test_openspiel.py"],
+    "onnxruntime": ["interop/test_export.py", "interop/test_to_onnx.py"],
+}
+collect_ignore = [x for name in _NEEDS if not importlib.util.find_spec(name) for x in _NEEDS[name]]
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("jaxmarl") and not importlib.util.find_spec("jaxmarl"):
         pytest.skip("make test-jaxmarl runs this")

@@ -3,13 +3,11 @@
 import contextlib
 import re
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
 from jaxmarl_minimax.core.references import is_reference
-
-Value = TypeVar("Value")
 
 Game = Annotated[
     str,
@@ -83,7 +81,7 @@ def with_game_settings(assignments: list[str] | None, **given: float | None) -> 
     return [*(assignments or []), *(f"env.{k}={x}" for k, x in given.items() if x is not None)]
 
 
-def take_game_options(settings: dict[str, Value]) -> dict[str, Value]:
+def take_game_options[Value](settings: dict[str, Value]) -> dict[str, Value]:
     """Remove the `env.` settings, and return them as options for `make`."""
     paths = [path for path in settings if path.startswith("env.")]
     return {path.removeprefix("env."): settings.pop(path) for path in paths}

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Literal, TypeVar, dataclass_transform
+from typing import Any, Literal, dataclass_transform
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ from jax.custom_batching import custom_vmap
 from jax.tree_util import GetAttrKey
 from jaxtyping import ArrayLike, Bool, PyTree, Real
 
-T = TypeVar("T")
 Number = float | Real[Array, ""]  # a setting, which is an array once it is traced
 
 _ASIDE = "jaxmarl_minimax.aside"  # qualified, so that no key of the user's can hide a field
@@ -43,7 +42,7 @@ def aside(*, metadata: Mapping[str, object] | None = None, **options: Any) -> An
 @dataclass_transform(
     frozen_default=True, field_specifiers=(static, derived, aside, dataclasses.field)
 )
-def frozen(cls: type[T]) -> type[T]:
+def frozen[T](cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass and a pytree.
 
     Every field is a leaf unless it is static: made by `static`, or marked as JAX and Flax mark
@@ -98,7 +97,7 @@ def assign(record: object, **values: object) -> None:
         object.__setattr__(record, name, value)  # a base class may keep its fields in slots
 
 
-def unchecked(record: T, **changes: object) -> T:
+def unchecked[T](record: T, **changes: object) -> T:
     """A copy of a frozen record, with changes that are known to be sound."""
     changed = copy.copy(record)
     assign(changed, **changes)
@@ -140,7 +139,7 @@ def as_pytree(function: PyTree) -> PyTree:
     return jax.tree_util.Partial(function.__call__ if by_value else function)
 
 
-def select(chosen: Bool[Array | np.ndarray, "*batch"], when_true: T, when_false: T) -> T:
+def select[T](chosen: Bool[Array | np.ndarray, "*batch"], when_true: T, when_false: T) -> T:
     """`jnp.where` for pytrees whose leaves lead with the batch's axes."""
 
     def pick(first: ArrayLike, second: ArrayLike) -> Array:

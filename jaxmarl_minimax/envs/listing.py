@@ -6,19 +6,16 @@ import sys
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from numbers import Real
-from typing import Generic, SupportsFloat, TypeVar
+from typing import SupportsFloat
 
 import numpy as np
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.envs.names import Name, Names, distinct
+from jaxmarl_minimax.envs.names import Names, distinct
 
-State = TypeVar("State", bound=Hashable)
-Row = TypeVar("Row", bound=Hashable)
-Col = TypeVar("Col", bound=Hashable)
-Outcome = tuple[float, float, State | None]  # probability, reward and next state
-Outcomes = Callable[[State, Row, Col], Iterable[Outcome[State]]]
-Legal = Callable[[State], tuple[Iterable[Row], Iterable[Col]]]
+type Outcome[State] = tuple[float, float, State | None]  # probability, reward and next state
+type Outcomes[State, Row, Col] = Callable[[State, Row, Col], Iterable[Outcome[State]]]
+type Legal[State, Row, Col] = Callable[[State], tuple[Iterable[Row], Iterable[Col]]]
 
 MOST_STATES = 2**20
 MOST_OUTCOMES = 10**8  # S * A * B * K
@@ -30,7 +27,7 @@ _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 100
 
 
-class Listing(Generic[State, Row, Col]):
+class Listing[State: Hashable, Row: Hashable, Col: Hashable]:
     """A breadth-first search, which numbers the states in the order it reaches them.
 
     Outcomes pile up in flat arrays, in the order of the tables, at 20 bytes each.
@@ -171,7 +168,9 @@ class _TooLargeError(ValueError):
     """No fault of any one move."""
 
 
-def _noted(side: str, allowed: set[Name], actions: tuple[Name, ...], mask: bytearray) -> list[Name]:
+def _noted[Name: Hashable](
+    side: str, allowed: set[Name], actions: tuple[Name, ...], mask: bytearray
+) -> list[Name]:
     if unknown := allowed.difference(actions):
         raise ValueError(f"{unknown.pop()!r} is not one of the {side} actions")
     if not allowed:
@@ -180,7 +179,7 @@ def _noted(side: str, allowed: set[Name], actions: tuple[Name, ...], mask: bytea
     return [action for action in actions if action in allowed]
 
 
-def _checked(outcome: Outcome[State]) -> Outcome[State]:
+def _checked[State: Hashable](outcome: Outcome[State]) -> Outcome[State]:
     try:
         prob, reward, following = outcome
         if 0 <= prob <= 1 + checks.SUM_TOLERANCE and (not prob or math.isfinite(reward)):

@@ -17,12 +17,9 @@ from jaxmarl_minimax.core.pytree import aside, assign, frozen, static
 from jaxmarl_minimax.envs.listing import (
     MOST_OUTCOMES,
     MOST_STATES,
-    Col,
     Legal,
     Listing,
     Outcomes,
-    Row,
-    State,
 )
 from jaxmarl_minimax.envs.names import Frame, Names, action_names
 from jaxmarl_minimax.envs.tables import LAYOUT, as_table, check_finite, checked_tables
@@ -134,7 +131,7 @@ class MarkovGame:
         return cls(reward, successor, prob, None, row_legal, col_legal, initial, discount)
 
     @classmethod
-    def from_rules(
+    def from_rules[State: Hashable, Row: Hashable, Col: Hashable](
         cls,
         start: State | Mapping[State, SupportsFloat],
         outcomes: Outcomes[State, Row, Col],

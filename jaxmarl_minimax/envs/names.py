@@ -2,11 +2,9 @@
 
 import collections
 from collections.abc import Hashable, Iterable
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
-
-Name = TypeVar("Name", bound=Hashable)
 
 
 @runtime_checkable
@@ -40,7 +38,7 @@ class Names:
         return f"Names([S, A, B]={self.shape})"
 
 
-def distinct(kind: str, names: Iterable[Name]) -> tuple[Name, ...]:
+def distinct[Name: Hashable](kind: str, names: Iterable[Name]) -> tuple[Name, ...]:
     try:
         names = tuple(names)
         repeats = len(names) - len(set(names))

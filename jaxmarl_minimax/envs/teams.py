@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +25,6 @@ from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.views import Mirrored, Tabulated
 from jaxmarl_minimax.solvers.certificate import Side
 
-T = TypeVar("T")
 Environment = MarkovGame | ZeroSumEnv | SwarmEnv | TeamEnv
 Actions = Mapping[str, Int[Array, "_agents"]]
 Scores = dict[str, Float[Array, ""]]
@@ -137,7 +135,7 @@ class Teams:
         """By name, the team's policies that need no training."""
         return self._hook("baselines", {}, team)
 
-    def _hook(self, name: str, default: T, *args: PyTree) -> T:
+    def _hook[T](self, name: str, default: T, *args: PyTree) -> T:
         method = getattr(self.env, name, None)
         return method(*args) if callable(method) else default
 
@@ -147,7 +145,7 @@ class Teams:
     def _step(self, key: Key[Array, ""], state: PyTree, actions: Actions) -> Step:
         return _checked_step(self.env.step(key, state, dict(actions)))
 
-    def _by_name(self, what: str, entries: Mapping[str, T]) -> Mapping[str, T]:
+    def _by_name[T](self, what: str, entries: Mapping[str, T]) -> Mapping[str, T]:
         if not isinstance(entries, Mapping) or set(entries) != set(self.names):
             raise ValueError(f"{what} must give a dictionary of {', '.join(self.names)}")
         return entries

@@ -1,7 +1,7 @@
 """Our environments as other libraries see them: named agents, each with its own entries."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from jaxmarl_minimax.core.environment import Step
 from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.envs.teams import Environment, Swarm, Teams, as_teams
 
-T = TypeVar("T")
 DEFAULT_HORIZON = 1000
 
 
@@ -97,7 +96,7 @@ class Agents:
         return jnp.concatenate([by_team[name] for name in self.env.names])
 
 
-def rows(teams: Iterable[Iterable[T]]) -> list[T]:
+def rows[T](teams: Iterable[Iterable[T]]) -> list[T]:
     """Each agent's entry, from an array for each team."""
     return [row for team in teams for row in team]
 

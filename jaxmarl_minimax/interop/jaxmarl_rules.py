@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,7 +11,7 @@ from jaxtyping import Bool, Key, PyTree
 if TYPE_CHECKING:
     from jaxmarl.environments import MultiAgentEnv
 
-Env: TypeAlias = "MultiAgentEnv"
+type Env = MultiAgentEnv
 Name = str | int  # of an agent
 
 

@@ -4,7 +4,7 @@ import re
 import reprlib
 from array import array
 from collections.abc import Callable, Iterator
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import numpy as np
 from jaxtyping import Float
@@ -16,8 +16,6 @@ from jaxmarl_minimax.interop.matrix_text import (
     parse_number,
     unequal_sums,
 )
-
-T = TypeVar("T")
 
 # Quoted text, a word, or any other character. Commas count as space.
 _TOKEN = re.compile(r'[\s,]*+("(?:[^"\\]++|\\.)*+"|[^\s,{}"]++|.?)', re.DOTALL)
@@ -113,7 +111,7 @@ class _Tokens:
         self._advance()
         return number
 
-    def braced(self, read: Callable[[], T]) -> list[T]:
+    def braced[T](self, read: Callable[[], T]) -> list[T]:
         self.expect("{")
         items: list[T] = []
         while self.next != "}":
@@ -123,7 +121,7 @@ class _Tokens:
         self._advance()
         return items
 
-    def last(self, count: int, read: Callable[[], T], kind: str) -> Iterator[T]:
+    def last[T](self, count: int, read: Callable[[], T], kind: str) -> Iterator[T]:
         """The `count` items that end the file."""
         for found in range(count):
             if not self.next:

@@ -5,7 +5,7 @@ import itertools
 import random
 import re
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import pyspiel
 
-Game: TypeAlias = "pyspiel.Game"
-State: TypeAlias = "pyspiel.State"
-Key: TypeAlias = Callable[[State], Hashable]  # states with one key are listed as one
-Outcomes: TypeAlias = NDArray[np.void]  # of `OUTCOME`, in OpenSpiel's order
+type Game = pyspiel.Game
+type State = pyspiel.State
+type Key = Callable[[State], Hashable]  # states with one key are listed as one
+type Outcomes = NDArray[np.void]  # of `OUTCOME`, in OpenSpiel's order
 
 END = -1
 OUTCOME = np.dtype(

@@ -1,7 +1,7 @@
 """Our environments as JaxMARL's. Importing this needs the `jaxmarl` extra."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 from jax import Array
@@ -17,7 +17,6 @@ else:
     MultiAgentEnv = require("jaxmarl.environments", "jaxmarl").MultiAgentEnv
 _spaces = require("jaxmarl.environments.spaces", "jaxmarl")
 
-T = TypeVar("T")
 Arrays = dict[str, Array]
 
 
@@ -64,5 +63,5 @@ class JaxMARLEnv(MultiAgentEnv):
     def agent_classes(self) -> dict[str, list[str]]:
         return {"agents": self.agents} if self._agents.env.zero_sum else self._agents.members
 
-    def _named(self, entries: Iterable[T]) -> dict[str, T]:
+    def _named[T](self, entries: Iterable[T]) -> dict[str, T]:
         return dict(zip(self.agents, entries, strict=True))

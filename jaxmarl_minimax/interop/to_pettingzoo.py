@@ -1,7 +1,7 @@
 """Our environments as PettingZoo's. Importing this needs the `pettingzoo` extra."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
@@ -19,7 +19,6 @@ else:
     ParallelEnv = require("pettingzoo", "pettingzoo").ParallelEnv
 _spaces = require("gymnasium.spaces", "pettingzoo")
 
-T = TypeVar("T")
 Observations = dict[str, np.ndarray]
 Infos = dict[str, dict[str, np.ndarray]]
 
@@ -83,7 +82,7 @@ class PettingZooEnv(ParallelEnv):
         observations = rows(np.array(x, np.float32) for x in seen.observations)
         return self._live(map(np.asarray, observations)), infos
 
-    def _live(self, entries: Iterable[T]) -> dict[str, T]:
+    def _live[T](self, entries: Iterable[T]) -> dict[str, T]:
         everyone = dict(zip(self.possible_agents, entries, strict=True))
         return {name: everyone[name] for name in self.agents}
 

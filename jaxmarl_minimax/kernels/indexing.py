@@ -1,7 +1,6 @@
 """Indexing by a traced position, without the bounds handling and scatters of `x.at[i]`."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +8,6 @@ from jax import Array, lax
 from jaxtyping import ArrayLike, Bool, Int
 
 Index = Int[Array, ""]
-Tables = TypeVar("Tables")
-Result = TypeVar("Result")
 
 
 def read(table: Array, *index: ArrayLike) -> Array:
@@ -29,7 +26,7 @@ def write(table: Array, value: ArrayLike, *index: ArrayLike) -> Array:
     )
 
 
-def rewrite_if(
+def rewrite_if[Tables, Result](
     condition: Bool[Array, ""],
     rewrite: Callable[[Tables], tuple[Tables, Result]],
     otherwise: Callable[[], Result],

@@ -5,7 +5,6 @@ This is Philox-4x32-10 (Salmon et al. 2011, "Parallel random numbers: as easy as
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +15,6 @@ from jaxmarl_minimax.kernels.indexing import indices, read
 
 Bits = UInt32[Array, "..."]
 Words = tuple[Bits, Bits, Bits, Bits]
-Carry = TypeVar("Carry")
 
 _MULTIPLIERS = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
 _KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
@@ -37,7 +35,7 @@ def philox(key: UInt32[Array, "2"], *counter: ArrayLike) -> Words:
     return lax.while_loop(lambda loop: loop[0] < 10, mix, (jnp.uint32(0), (a, b, c, d)))[1]
 
 
-def random_loop(
+def random_loop[Carry](
     key: UInt32[Array, "2"],
     start: Int[Array, ""],
     stop: Int[Array, ""],

@@ -9,7 +9,7 @@ import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import NoReturn, TypedDict, TypeVar, Unpack, cast
+from typing import NoReturn, TypedDict, Unpack, cast
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,6 @@ from jaxmarl_minimax.kernels import cpu, gpu
 from jaxmarl_minimax.kernels.batch import Batch, run_in_lockstep
 from jaxmarl_minimax.kernels.tracing import as_plain_arrays, equations, trace
 
-Function = TypeVar("Function", bound=Callable[..., object])
 Backend = Callable[[Batch], Sequence[Array]]
 
 _NUMERIC = Array, np.ndarray, np.generic, int, float
@@ -42,7 +41,7 @@ class _Params(TypedDict):
     threads: bool
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Decorate a pure function of pytrees of arrays. It may use 64-bit types, whatever JAX's mode.
 
     To update large tables in place, take them as the first argument and return them first.
@@ -50,12 +49,12 @@ def kernel(function: Function) -> Function:
     return _decorated(function, x64=True, threads=True)
 
 
-def array_kernel(function: Function) -> Function:
+def array_kernel[Function: Callable[..., object]](function: Function) -> Function:
     """A `kernel` that works on whole tables at once, so a GPU runs it by plain `vmap`."""
     return _decorated(function, x64=True, threads=False)
 
 
-def native(function: Function, *static_argnames: str) -> Function:
+def native[Function: Callable[..., object]](function: Function, *static_argnames: str) -> Function:
     """The same function, which a CPU runs as native code if it can. That compiles much sooner.
 
     Python numbers reach it as arrays with a dtype, and no longer weakly typed.
@@ -89,7 +88,9 @@ def obstacles(jaxpr: Jaxpr, platform: str) -> list[str]:
     return sorted({found for x in calls if (found := backend.obstacle(x["program"]))})
 
 
-def _decorated(function: Function, *, x64: bool, threads: bool) -> Function:
+def _decorated[Function: Callable[..., object]](
+    function: Function, *, x64: bool, threads: bool
+) -> Function:
     @functools.wraps(function)
     def call(*args: PyTree) -> PyTree:
         arrays, rebuild_args = as_plain_arrays(jax.tree.map(jnp.asarray, args))

@@ -1,15 +1,12 @@
 """From a function to the program that the backends read."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import jax
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
 from jaxmarl_minimax.core.pytree import is_key
-
-Tree = TypeVar("Tree")
 
 
 def trace(
@@ -32,7 +29,7 @@ def equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
             yield from equations(inner)
 
 
-def as_plain_arrays(tree: Tree) -> tuple[list[Array], Callable[[Sequence[Array]], Tree]]:
+def as_plain_arrays[Tree](tree: Tree) -> tuple[list[Array], Callable[[Sequence[Array]], Tree]]:
     """Its leaves, with each random key as its data, and the function that undoes this."""
     leaves, structure = jax.tree.flatten(tree)
     generators = [jax.random.key_impl(x) if is_key(x) else None for x in leaves]

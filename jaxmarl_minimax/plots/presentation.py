@@ -1,7 +1,6 @@
 """How an environment's episodes are put into words and pictures. Games register their own ways."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -16,7 +15,6 @@ from jaxmarl_minimax.metrics.rollouts import Episode
 _MOST_NUMBERS = 16  # in a state that is written out
 
 Show = Callable[[int], None]  # moves a picture's artists to a step
-Kind = TypeVar("Kind", bound=type["Presentation"])
 
 
 class Presentation:
@@ -70,7 +68,7 @@ class Presentation:
 _REGISTERED: dict[type | str, type[Presentation]] = {}
 
 
-def presents(what: type | str) -> Callable[[Kind], Kind]:
+def presents[Kind: type["Presentation"]](what: type | str) -> Callable[[Kind], Kind]:
     """Register the presentation of a class of environments, or of a catalogue game by its name."""
 
     def register(kind: Kind) -> Kind:

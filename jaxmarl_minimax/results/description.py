@@ -5,7 +5,7 @@ import functools
 import json
 import types
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Self, TypeAlias
+from typing import Self
 
 import jax
 import numpy as np
@@ -18,7 +18,7 @@ ROOT = "experiment"
 MADE_WITH = "made_with"
 _LONGEST_LISTED = 64
 
-Entry: TypeAlias = bool | int | float | str | list | dict | None  # any JSON
+type Entry = bool | int | float | str | list | dict | None  # any JSON
 Entries = dict[str, Entry]
 
 

@@ -6,7 +6,6 @@ carry a coordinate that marks it, which follows a metric through any selection.
 
 import sys
 from collections.abc import Collection, Mapping
-from typing import TypeVar
 
 import numpy as np
 import xarray
@@ -16,8 +15,6 @@ from jaxmarl_minimax.results.labels import Label
 
 FAILED = "run_failed"
 _MOST_NAMED = 3
-
-Scores = TypeVar("Scores", xarray.DataArray, xarray.Dataset)
 
 
 def find_failures(
@@ -40,7 +37,7 @@ def find_failures(
     return failed
 
 
-def mask_failures(scores: Scores) -> Scores:
+def mask_failures[Scores: (xarray.DataArray, xarray.Dataset)](scores: Scores) -> Scores:
     """NaN wherever a score is not finite or its run has failed, so that no statistic hides it."""
     masked = (1.0 * scores).where(np.isfinite(scores))  # booleans cannot hold NaN
     if FAILED not in scores.coords:

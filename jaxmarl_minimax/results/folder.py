@@ -11,7 +11,6 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from jaxmarl_minimax.core.digests import digest_text
 from jaxmarl_minimax.core.files import (
@@ -33,8 +32,6 @@ UNFINISHED, SETTINGS = "unfinished", "settings.json"
 _ARRAYS, _METRICS, _POLICIES, _TABLES = "settings.npz", "metrics.nc", "policies.npz", "tables.npz"
 _CONTENTS, _RUN = (SETTINGS, _ARRAYS, _METRICS, _POLICIES, _TABLES), "run.json"
 _BYTES_PER_JSON_BYTE = 8
-
-Contents = TypeVar("Contents")
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
@@ -136,7 +133,7 @@ def _read(paths: dict[str, Path]) -> Result:
             raise ValueError("it is damaged: its checksum is wrong")
         timings, machine, shapes = Timings(**run["timings"]), run["machine"], run["shapes"]
 
-    def contents(name: str, parse: Callable[[Path], Contents]) -> Contents:
+    def contents[Contents](name: str, parse: Callable[[Path], Contents]) -> Contents:
         with reading(paths[name]) as path:
             if checked and _checksum(path) != run["sha256"][name]:
                 raise ValueError("it is damaged, or another sweep's: its checksum is wrong")

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import TypeVar, cast
+from typing import cast
 
 import jax
 import numpy as np
@@ -14,17 +14,15 @@ from jaxmarl_minimax.core.pytree import assign, fields_of, is_record, recipe_of
 from jaxmarl_minimax.core.schedules import SCHEDULES
 from jaxmarl_minimax.results.description import describe, differences, name_of
 
-Settings = TypeVar("Settings")
-Value = TypeVar("Value")
 Built = dict[Hashable, tuple[object, object]]
 
 
-def change(settings: Settings, path: str, value: object) -> Settings:
+def change[Settings](settings: Settings, path: str, value: object) -> Settings:
     """A copy of `settings` with one field replaced, and checked as a new one is."""
     return change_all(settings, {path: value})
 
 
-def change_all(
+def change_all[Settings](
     settings: Settings, changes: Mapping[str, object], built: Built | None = None
 ) -> Settings:
     """Replace several fields: a whole before its parts, and the parts of one whole together.
@@ -52,7 +50,7 @@ def setting_at(settings: object, path: str) -> object:
     return settings
 
 
-def grid_points(axes: Mapping[str, Iterable[Value]]) -> Iterator[dict[str, Value]]:
+def grid_points[Value](axes: Mapping[str, Iterable[Value]]) -> Iterator[dict[str, Value]]:
     """Every combination, with the last path changing fastest. With no axes there is one."""
     return (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))
 
@@ -99,7 +97,7 @@ def _paths(settings: object) -> Iterator[str]:
             yield from (f"{name}.{path}" for path in _paths(value))
 
 
-def _replace(
+def _replace[Settings](
     settings: Settings, names: tuple[str, ...], parts: dict[str, object], built: Built
 ) -> Settings:
     if names:

@@ -1,7 +1,7 @@
 """What Shapley's iteration and best responses share. All of it runs in a kernel's float64."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from jaxmarl_minimax.core import checks
 
 Flag = bool | np.bool | Bool[Array, ""]  # known on the host, unless the game is traced
 Values = Float[Array, "S"]
-Search = TypeVar("Search")
 
 MAX_ITERATIONS = 100_000
 UNDISCOUNTED_HORIZON = 1000  # what a tolerance is divided by, for want of 1 / (1 - discount)
@@ -123,7 +122,7 @@ class FixedPoint(NamedTuple):
     converged: Bool[Array, ""]
 
 
-def iterate(
+def iterate[Search](
     improve: Callable[[Search, Int[Array, ""]], tuple[Search, FixedPoint]],
     start: Search,
     states: int,

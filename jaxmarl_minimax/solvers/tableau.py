@@ -9,7 +9,7 @@ strategy is its dual.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -19,7 +19,6 @@ from jaxtyping import Bool, Float, Int
 from jaxmarl_minimax.kernels import Index, indices, read, write
 
 Flag = Bool[Array, ""]
-Move = TypeVar("Move")
 
 _SHIFT = 2
 _LEAST_GAIN = 1e-13
@@ -101,7 +100,7 @@ class Tableau(NamedTuple):
 
         return self._walk(fault(self), fault, pivot)
 
-    def _walk(
+    def _walk[Move](
         self,
         first: tuple[Move, Flag],
         survey: Callable[["Tableau"], tuple[Move, Flag]],

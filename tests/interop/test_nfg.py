@@ -1,5 +1,4 @@
 import numpy as np
-import pyspiel
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -25,6 +24,7 @@ def test_both_forms_put_player_1s_strategy_fastest():
 
 def test_openspiels_export_reads_back():
     payoff = np.random.default_rng(0).integers(-9, 9, (3, 4))
+    pyspiel = pytest.importorskip("pyspiel")
     game = pyspiel.create_matrix_game(payoff.tolist(), (5 - payoff).tolist())
     np.testing.assert_array_equal(parse_nfg(pyspiel.game_to_nfg_string(game)).payoff, payoff)
 

@@ -49,7 +49,7 @@ def test_generated_programs(seed):
         for item, args in enumerate(zip(*batch, strict=True)):
             ours, wanted = [x[item] for x in found], plain(*args)
             if not all(map(functools.partial(np.array_equal, equal_nan=True), ours, wanted)):
-                # JAX 0.10 miscompiles a few of these, and is right one operation at a time.
+                # XLA may miscompile one of these, and is right one operation at a time.
                 wanted = program(*map(jnp.asarray, args))
             jax.tree.map(np.testing.assert_array_equal, ours, wanted)
 

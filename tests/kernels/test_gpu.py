@@ -110,8 +110,6 @@ def test_a_program_too_large_for_a_thread_is_declined():
 
 @pytest.fixture
 def hopper(monkeypatch):
-    if jax.__version_info__ < (0, 11):
-        pytest.skip("the GPU kernel needs JAX 0.11")
     if jax.default_backend() != "gpu":
         monkeypatch.setattr(gpu, "has_threads", lambda: True)
     elif not gpu.has_threads():

@@ -1,11 +1,10 @@
 """The options that settle how a table is read, and the message that asks for one."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from jaxmarl_minimax.core import checks
 
-Choice = TypeVar("Choice")
 Labels = Literal["both", "rows", "columns", "none"]
 Form = Literal["matrix", "long"]
 Decimal = Literal["point", "comma"]
@@ -34,7 +33,7 @@ class Options(NamedTuple):
             checks.check_number("diagonal", self.diagonal)
 
 
-def how_to_set(option: str, choices: Mapping[Choice, str]) -> str:
+def how_to_set[Choice](option: str, choices: Mapping[Choice, str]) -> str:
     """`choices` says when each value of `option` is right.
 
     Example:

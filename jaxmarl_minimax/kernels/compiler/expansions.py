@@ -6,7 +6,6 @@ Each takes its results' shapes and dtypes, and then the operation's own operands
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +20,6 @@ from jaxmarl_minimax.kernels.compiler.machine import UnsupportedError
 from jaxmarl_minimax.kernels.compiler.scalar_functions import ordinal
 from jaxmarl_minimax.kernels.indexing import read, write
 
-Carry = TypeVar("Carry")
 Results = Sequence[ShapeDtypeStruct]
 Combine = Callable[[Array, Array], Array]
 
@@ -30,7 +28,7 @@ _MOST_UNROLLED_WRITES = 4
 _LONGEST_SORT = 2048  # it takes quadratic time
 
 
-def _loop(count: int, body: Callable[[Array, Carry], Carry], start: Carry) -> Carry:
+def _loop[Carry](count: int, body: Callable[[Array, Carry], Carry], start: Carry) -> Carry:
     """`fori_loop`, which with a known count would be a `scan`."""
 
     def step(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:

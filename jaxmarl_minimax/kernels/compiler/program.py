@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -20,7 +20,6 @@ from jaxmarl_minimax.kernels.compiler.scalar_functions import ELEMENTWISE, scala
 from jaxmarl_minimax.kernels.compiler.threefry import KEY_DTYPE, wrap
 from jaxmarl_minimax.kernels.tracing import trace
 
-T = TypeVar("T")
 Params = Mapping[str, Any]  # each primitive has its own
 
 _LONGEST_FLOAT32_SUM = 256  # terms are added in turn, so rounding builds up
@@ -144,7 +143,7 @@ def _name_of(equation: JaxprEqn) -> str:
     return name
 
 
-def callee(
+def callee[T](
     equation: JaxprEqn, inputs: list[T], platform: str
 ) -> tuple[ClosedJaxpr, list[T]] | None:
     """The program that does all of an operation's work, if there is one, and its arguments."""

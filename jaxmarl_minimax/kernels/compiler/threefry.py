@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +11,10 @@ from jax.extend.random import threefry2x32_p
 
 from jaxmarl_minimax.kernels.compiler.machine import Shape, UnsupportedError
 
-Words = TypeVar("Words", Array, np.ndarray)
 KEY_DTYPE = np.dtype(np.uint64)
 
 
-def wrap(words: Words) -> Words:
+def wrap[Words: (Array, np.ndarray)](words: Words) -> Words:
     return words[..., 0].astype(KEY_DTYPE) << 32 | words[..., 1].astype(KEY_DTYPE)
 
 

@@ -15,7 +15,6 @@ from jaxmarl_minimax.kernels.batch import Batch, in_place, run_in_lockstep
 from jaxmarl_minimax.kernels.compiler.machine import BOOL, UnsupportedError
 from jaxmarl_minimax.kernels.compiler.replay import replay_program
 from jaxmarl_minimax.kernels.gpu.thread import Thread
-from jaxmarl_minimax.kernels.tracing import Tree
 
 _WARP, _BLOCK = 32, 128
 _WARPS_TO_FILL = 1024  # about two for each of an H100's 528 schedulers
@@ -39,9 +38,9 @@ def obstacle(program: ClosedJaxpr) -> str | None:
 
 
 def has_threads() -> bool:
-    """Pallas's Mosaic GPU backend needs Hopper or later, and its present interface JAX 0.11."""
+    """Pallas's Mosaic GPU backend needs Hopper or later."""
     capability = getattr(jax.local_devices()[0], "compute_capability", 0)
-    return float(capability) >= 9 and jax.__version_info__ >= (0, 11)
+    return float(capability) >= 9
 
 
 def _trial(program: ClosedJaxpr) -> str | None:
@@ -124,7 +123,7 @@ def _launch(batch: Batch) -> Sequence[Array]:
     return results(batch, inputs, fresh)
 
 
-def _fenced(arrays: Tree) -> Tree:
+def _fenced[Tree](arrays: Tree) -> Tree:
     """Unfenced, XLA fuses a kernel with an outer loop's slices, and loses its in-place writes."""
     return lax.optimization_barrier(arrays)
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import TypeGuard, TypeVar
+from typing import TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -25,8 +25,7 @@ from jaxmarl_minimax.solvers.gauss_seidel.sweepers import InKernel, OnThreads
 from jaxmarl_minimax.solvers.gauss_seidel.topology import forward_order, moves_are_local
 from jaxmarl_minimax.solvers.mdp import Response, Search
 
-Answer = TypeVar("Answer", GameSolution, Response)
-Task = Callable[..., Answer]  # of a `Sweeper`, a `Search`, and its own arguments
+type Task[Answer] = Callable[..., Answer]  # of a `Sweeper`, a `Search`, and its own arguments
 
 _MOST_LISTED_OUTCOMES = 2**25
 _PATIENCE = 1000  # sweeps, which cost about as much as the other solvers would
@@ -92,7 +91,7 @@ def shows_progress(stages: Stages, progress: bool | None) -> bool:
     return progress
 
 
-def on_functions(
+def on_functions[Answer: (GameSolution, Response)](
     task: Task[Answer], stages: Functions, search: Search, *args: PyTree, progress: bool
 ) -> Answer | None:
     """What `task` finds; or None, if the game is better listed and left to the other solvers."""
@@ -106,7 +105,7 @@ def on_functions(
         return task(sweeper, search, *args)
 
 
-def on_tables(
+def on_tables[Answer: (GameSolution, Response)](
     task: Task[Answer], game: Game, search: Search, *policies: Array, progress: bool | None
 ) -> Answer | None:
     """What `task` finds; or None, if the game is better left to the other solvers."""
@@ -136,7 +135,7 @@ def on_tables(
     return jax.tree.map(lambda x: x[places] if x.ndim else x, found)
 
 
-def _unless_slow(
+def _unless_slow[Answer: (GameSolution, Response)](
     task: Task[Answer], sweeper: OnThreads, search: Search, *args: PyTree
 ) -> Answer | None:
     """Where sweeps are slow, Newton's method or linear solves do better."""
@@ -164,7 +163,7 @@ def is_staged(*trees: PyTree) -> bool:
 
 
 @functools.cache
-def _in_kernel(task: Task[Answer]) -> Task[Answer]:
+def _in_kernel[Answer: (GameSolution, Response)](task: Task[Answer]) -> Task[Answer]:
     def run(stages: Functions, search: Search, *args: PyTree) -> Answer:
         sweeper = InKernel(stages)
         survey = sweeper.survey

@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -23,8 +23,6 @@ from jaxmarl_minimax.solvers.gauss_seidel.block import Report, Span, Survey
 from jaxmarl_minimax.solvers.gauss_seidel.rules import Orders, Rule
 from jaxmarl_minimax.solvers.gauss_seidel.stages import Stages
 
-State = TypeVar("State")
-Result = TypeVar("Result")
 Blocks = list[Shaped[Array, "size ..."]]  # a table with a row for each state
 Kept = tuple[Blocks, Blocks]  # by a rule, from one sweep to the next
 
@@ -56,7 +54,7 @@ class Sweeper(Protocol):
     ) -> tuple[Values, Kept, Report]:
         """Update every state once. It uses up `values` and `kept`."""
 
-    def repeat(
+    def repeat[State](
         self, goes_on: Callable[[State], Flag], step: Callable[[State], State], start: State
     ) -> State:
         """A `while` loop of sweeps."""
@@ -89,7 +87,7 @@ class InKernel:
         (values, rows), report = block.sweep(rule, whole, values, self.stages, self._span, orders)
         return values, ([rows[0]], [rows[1]]), report
 
-    def repeat(
+    def repeat[State](
         self, goes_on: Callable[[State], Flag], step: Callable[[State], State], start: State
     ) -> State:
         return lax.while_loop(goes_on, step, start)
@@ -160,7 +158,7 @@ class OnThreads:
             self._show(report.excess.item())
         return values, kept, report
 
-    def repeat(
+    def repeat[State](
         self, goes_on: Callable[[State], Flag], step: Callable[[State], State], start: State
     ) -> State:
         while goes_on(start):
@@ -171,7 +169,7 @@ class OnThreads:
         self._progress.begin(len(self._blocks), work)
         self._first_excess = 1.0
 
-    def _each(
+    def _each[Result](
         self, run: Callable[[int], Result], blocks: Sequence[int], ticks: bool
     ) -> list[Result]:
         def finished(i: int) -> Result:
@@ -217,7 +215,7 @@ def _cpu() -> jax.Device:
     return jax.local_devices(backend="cpu")[0]
 
 
-def _on_cpu(tree: State) -> State:
+def _on_cpu[State](tree: State) -> State:
     """Pinning arrays that are there already would have each program compiled twice."""
     return tree if jax.default_backend() == "cpu" else jax.device_put(tree, _cpu())
 
