@@ -19,7 +19,7 @@ from jaxmarl_minimax.training.presets import NETWORK_STEPS, steps_for
 from scripts.benchmark.timing import print_rows
 
 TASKS = "MPE_simple_tag_v3", "MPE_simple_adversary_v3", "3m", "ppo:3m", "default", "2s3z"
-POINTS = 1000, 2000, 4000, 8000, 16_000, NETWORK_STEPS
+EVALUATION_STEPS = 1000, 2000, 4000, 8000, 16_000, NETWORK_STEPS
 EPISODES, BARE_STEPS = 1024, 500
 
 
@@ -31,7 +31,7 @@ def timed(function):
 
 
 def train(experiment):
-    return timed(lambda key: jm.train(key, experiment, NETWORK_STEPS, points=POINTS))
+    return timed(lambda key: jm.train(key, experiment, NETWORK_STEPS, points=EVALUATION_STEPS))
 
 
 def check_teams(name):
@@ -69,7 +69,7 @@ def check_smax(scenario):
     }
     print()
     print_rows([{"scenario": scenario} | wins | speeds])
-    curve = zip(POINTS, run.metrics["win"].tolist(), strict=True)
+    curve = zip(EVALUATION_STEPS, run.metrics["win"].tolist(), strict=True)
     print_rows({"step": step, "environment steps": step * envs, "win": win} for step, win in curve)
 
 

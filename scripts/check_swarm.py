@@ -1,4 +1,4 @@
-"""Train the pursuit in each world that docs/pursuit.md reports, and hold it to its targets.
+"""Train the pursuit in each variant that docs/pursuit.md reports, and hold it to its targets.
 
 python -m scripts.check_swarm [--seeds 3] [--out FOLDER] [CHECK ...]
 
@@ -96,7 +96,7 @@ def train(args, name, preset="default", **options):
     return experiment.env, [result.policy(seed) for seed in range(args.seeds)]
 
 
-def world(args, name, clean, distance=np.inf, preset="default", **options):
+def variant(args, name, clean, distance=np.inf, preset="default", **options):
     """Each seed's figures, and then the script's."""
     env, policies = train(args, name, preset, **options)
     targets = {"clean": clean}, {"distance": distance}
@@ -114,25 +114,25 @@ def units(args):
         for k in (100, 0.01)
     }
     for name, options in (scaled | {"charge 0.01": {"charge": 0.01}}).items():
-        _, script = world(args, name, 0.99, 0.31, **options)
+        _, script = variant(args, name, 0.99, 0.31, **options)
         report(f"{name}, scripted", {"change": abs(script["clean"] - usual)}, most={"change": 0.01})
 
 
 def radius(args):
-    world(args, "radius 0.25", 0.99, collision_radius=0.25)
+    variant(args, "radius 0.25", 0.99, collision_radius=0.25)
 
 
-def untidy(args):
-    world(args, "late and noisy", 0.98, 0.45, latency=1, sensor_noise=0.02, motion_noise=0.01)
+def disturbed(args):
+    variant(args, "late and noisy", 0.98, 0.45, latency=1, sensor_noise=0.02, motion_noise=0.01)
 
 
 def obstacles(args):
-    world(args, "obstacles", 0.97, 0.45, obstacles=4)
+    variant(args, "obstacles", 0.97, 0.45, obstacles=4)
 
 
 def smooth(args):
-    usual, _ = world(args, "default", 0.99, 0.31)
-    for seed, found in enumerate(world(args, "smooth", 0.99, preset="smooth")[0]):
+    usual, _ = variant(args, "default", 0.99, 0.31)
+    for seed, found in enumerate(variant(args, "smooth", 0.99, preset="smooth")[0]):
         shares = {
             name: found[name] / np.mean([x[name] for x in usual])
             for name in ("sharp turns", "extra travel")
@@ -163,7 +163,7 @@ def speed(_):
     report("speed", ratios, {"ranges over field": 5}, {"cost of 4,096": 5})
 
 
-CHECKS = {x.__name__: x for x in (units, radius, untidy, obstacles, smooth, thousand, speed)}
+CHECKS = {x.__name__: x for x in (units, radius, disturbed, obstacles, smooth, thousand, speed)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -28,7 +28,7 @@ prepare, init, advance, evaluate = (
 
 
 def curves(game, learner):
-    """Exploitability, and the CPU seconds of training alone, by seed and point."""
+    """Exploitability, and the CPU seconds of training alone, by seed and evaluation."""
     experiment, deep = jm.Experiment(game, learner), isinstance(learner, jm.Agent)
     stops = np.int32(JOINT_ACTIONS // (learner.parallel if deep else 1))
     context, found = prepare(experiment), []
@@ -43,8 +43,8 @@ def curves(game, learner):
             run, metrics = evaluate(experiment, context, run)
             found.append((metrics["exploitability"].item(), seconds))
     by_seed = np.reshape(found, (-1, len(stops), 2))
-    values = xarray.DataArray(by_seed[..., 0], dims=("seed", "point"))
-    return jm.summarize(values).assign(seconds=("point", by_seed[..., 1].mean(0)))
+    values = xarray.DataArray(by_seed[..., 0], dims=("seed", "evaluation"))
+    return jm.summarize(values).assign(seconds=("evaluation", by_seed[..., 1].mean(0)))
 
 
 def draw(results):
@@ -62,7 +62,7 @@ def draw(results):
 
 
 def cell(curve):
-    last = curve.isel(point=-1)
+    last = curve.isel(evaluation=-1)
     return f"{last.estimate:.3f} ± {(last.high - last.low) / 2:.3f}"
 
 

@@ -19,7 +19,7 @@ def greedy(q, legal):
 
 @jm.frozen
 class DoubleQ:
-    """Double Q-learning (van Hasselt 2010). The two tables take turns, each judged by the other."""
+    """Double Q-learning (van Hasselt 2010). Each table's best action is valued by the other."""
 
     step_size: float = 0.1
     exploration: float = 0.3

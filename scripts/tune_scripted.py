@@ -59,7 +59,7 @@ def tune_gains(sensor, agents):
 
 
 def tune_caution(sensor, term):
-    """One term, in the world that it alone is for."""
+    """One term, in the variant of the task that it alone is for."""
     env = jm.make("pursuit", sensor=sensor, **DISTURBED[term])
     kind = type(env.baselines("agents")["scripted"])
     tried = np.geomspace(0.1, 6, 20).round(2)

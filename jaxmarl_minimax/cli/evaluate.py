@@ -48,7 +48,7 @@ def evaluate(
                 np.savez(file, allow_pickle=False, **frames)
         figures = rescoring.rescore(lineups, episodes, exact)
         scores = report.Report(
-            runs.result, figures, rescoring.score_baselines(runs, episodes, seed, contests=True)
+            runs.result, figures, rescoring.score_baselines(runs, episodes, seed, adversarial=True)
         )
     names, counted = options.chosen_metrics(show, scores.names), figures.attrs.get("exact")
     if json:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 
 def plain(text: str) -> str:
-    """`text` on one line, with anything that a terminal would act on spelt out."""
+    """`text` on one line, with anything that a terminal would act on escaped."""
     return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Int, Key, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.schedules import Clock
 
-DEFAULT_POINTS = 21
+DEFAULT_EVALUATIONS = 21
 
 
 class Job(Protocol):
@@ -68,7 +68,7 @@ def check_experiment(experiment: object) -> None:
         raise ValueError(f"experiment must be an Experiment(game, learner), not a {kind}")
 
 
-def evaluation_steps(steps: int, points: int | Sequence[int]) -> Int[np.ndarray, "P"]:
+def evaluation_steps(steps: int, points: int | Sequence[int]) -> Int[np.ndarray, "evaluations"]:
     """The distinct steps at which to evaluate, in order. The last is always `steps`."""
     if checks.is_traced(steps):
         raise ValueError("steps must be static: use jax.jit(train, static_argnames='steps')")

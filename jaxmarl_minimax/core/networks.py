@@ -31,7 +31,7 @@ class MLP(nn.Module):
 
 
 class Embedded(nn.Module):
-    """An MLP on a one-hot input, which it takes as an index and never has to spell out."""
+    """An MLP on a one-hot input, given as an index: its first layer is an embedding."""
 
     inputs: int
     hidden: tuple[int, ...]

@@ -17,7 +17,7 @@ from jaxtyping import ArrayLike, Bool, PyTree, Real
 
 Number = float | Real[Array, ""]  # a setting, which is an array once it is traced
 
-_ASIDE = "jaxmarl_minimax.aside"  # qualified, so that no key of the user's can hide a field
+_UNTRACED = "jaxmarl_minimax.untraced"  # qualified, so that no key of the user's can hide a field
 _DERIVED = "jaxmarl_minimax.derived"
 
 
@@ -34,13 +34,15 @@ def derived(*, init: Literal[False] = False, **options: Any) -> Any:
     return static(metadata={_DERIVED: True}, init=init, **options)
 
 
-def aside(*, metadata: Mapping[str, object] | None = None, **options: Any) -> Any:
+def untraced(*, metadata: Mapping[str, object] | None = None, **options: Any) -> Any:
     """Mark a field that JAX never sees, such as names. It is None in whatever JAX rebuilds."""
-    return dataclasses.field(default=None, metadata={**(metadata or {}), _ASIDE: True}, **options)
+    return dataclasses.field(
+        default=None, metadata={**(metadata or {}), _UNTRACED: True}, **options
+    )
 
 
 @dataclass_transform(
-    frozen_default=True, field_specifiers=(static, derived, aside, dataclasses.field)
+    frozen_default=True, field_specifiers=(static, derived, untraced, dataclasses.field)
 )
 def frozen[T](cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass and a pytree.
@@ -54,8 +56,8 @@ def frozen[T](cls: type[T]) -> type[T]:
     cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
     names = {field.name for field in fields}
-    statics = [x.name for x in fields if _is_static(x) and not is_aside(x)]
-    leaves = [x.name for x in fields if not _is_static(x) and not is_aside(x)]
+    statics = [x.name for x in fields if _is_static(x) and not is_untraced(x)]
+    leaves = [x.name for x in fields if not _is_static(x) and not is_untraced(x)]
 
     def flatten(record: T) -> tuple[list[tuple[GetAttrKey, PyTree]], tuple[Hashable, ...]]:
         for name in vars(record).keys() - names:
@@ -72,8 +74,8 @@ def frozen[T](cls: type[T]) -> type[T]:
     return cls
 
 
-def is_aside(field: dataclasses.Field[object]) -> bool:
-    return _ASIDE in field.metadata
+def is_untraced(field: dataclasses.Field[object]) -> bool:
+    return _UNTRACED in field.metadata
 
 
 def _is_static(field: dataclasses.Field[object]) -> bool:
@@ -116,18 +118,18 @@ def is_record(value: object) -> bool:
 def fields_of(
     record: object,
 ) -> list[dataclasses.Field[object]]:
-    """The fields that are settings: not `aside`, `derived` or a Flax module's place in another."""
+    """The settings: fields that are not `untraced`, `derived` or a Flax module's parent or name."""
     skipped = ("parent", "name") if hasattr(record, "lazy_init") else ()
     fields = dataclasses.fields(record)  # type: ignore[arg-type]
     return [
-        x for x in fields if x.name not in skipped and not x.metadata.keys() & {_ASIDE, _DERIVED}
+        x for x in fields if x.name not in skipped and not x.metadata.keys() & {_UNTRACED, _DERIVED}
     ]
 
 
 def recipe_of(value: object) -> Any:
     """How a catalogue game was made, or None. A user's field of that name is a plain setting."""
     field = getattr(value, "__dataclass_fields__", {}).get("recipe")
-    return getattr(value, field.name) if field and is_aside(field) else None
+    return getattr(value, field.name) if field and is_untraced(field) else None
 
 
 def as_pytree(function: PyTree) -> PyTree:

@@ -45,13 +45,13 @@ def check_env(env: Environment) -> None:
     teams = _checked_sizes(env, protocol)
     rng, going = np.random.default_rng(0), np.ones(_PARALLEL, bool)
     played = []
-    for _ in range(_TWO_PLAYER_STEPS if teams.zero_sum else teams.horizon):
+    for _ in range(_TWO_PLAYER_STEPS if teams.two_player else teams.horizon):
         _check_observations(env, protocol, states, going)
         views = _batched(teams, "observe", states)
         actions = {name: _any_legal(rng, x, views[name]) for name, x in teams.teams.items()}
         own = jax.vmap(teams.in_own_form)(actions)
         keys = jax.random.split(keys[0], _PARALLEL)
-        args = keys, states, *((own["row"], own["col"]) if teams.zero_sum else [own])
+        args = keys, states, *((own["row"], own["col"]) if teams.two_player else [own])
         step = _call(env, "step", *args)
         _check_step(teams, protocol, step, states, going)
         played.append((args[1:], step, going.copy()))
@@ -60,7 +60,7 @@ def check_env(env: Environment) -> None:
         states = step.state
         if not going.any():
             break
-    if going.any() and not teams.zero_sum:
+    if going.any() and not teams.two_player:
         raise ValueError(
             f"an episode went past the horizon of {teams.horizon}: set truncated there"
         )
@@ -110,7 +110,7 @@ def _checked_sizes(env: PyTree, protocol: type) -> Teams:
     teams = as_teams(env)
     if teams.discount is not None:
         checks.check_number("discount", teams.discount, 0, 1)
-    if not teams.zero_sum:
+    if not teams.two_player:
         checks.check_count("horizon", teams.horizon)
         for team in teams.teams.values():
             checks.check_count("agents", team.agents)
@@ -146,7 +146,7 @@ def _check_step(
     if not isinstance(step, Step):
         raise ValueError("step must return a Step(state, reward, terminated, truncated)")
     check_alike("step", states, step.state, "Give each field of the state a dtype in reset")
-    agents = None if protocol is TeamEnv else () if teams.zero_sum else (teams.agents,)
+    agents = None if protocol is TeamEnv else () if teams.two_player else (teams.agents,)
     for name, shape, kind in (
         ("reward", agents, np.floating),
         ("terminated", agents, np.bool),

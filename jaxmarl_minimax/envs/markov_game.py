@@ -13,7 +13,7 @@ from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.checks import Table
-from jaxmarl_minimax.core.pytree import aside, assign, frozen, static
+from jaxmarl_minimax.core.pytree import assign, frozen, static, untraced
 from jaxmarl_minimax.envs.listing import (
     MOST_OUTCOMES,
     MOST_STATES,
@@ -55,8 +55,8 @@ class MarkovGame:
     discount: Float[Array, ""]
     observations: Float[Array, "S features"] | None
     masked: bool = static(init=False)
-    names: Names | None = aside(init=False)
-    recipe: object = aside(init=False)
+    names: Names | None = untraced(init=False)
+    recipe: object = untraced(init=False)
 
     before_added = (("observations", None),)
 

@@ -107,7 +107,7 @@ class LargeSoccer:
 
     def for_training(self) -> list["LargeSoccer"]:
         """From the kick-off alone, random play would never reach a goal."""
-        return [_Practice(self.rows, self.cols, self.discount, True)]
+        return [_ExploringStarts(self.rows, self.cols, self.discount, True)]
 
     def _kick_off(self) -> tuple[int, int]:
         b = (self.rows // 2) * self.cols + self.cols // 4
@@ -148,7 +148,7 @@ class LargeSoccer:
 
 
 @frozen
-class _Practice(LargeSoccer):
+class _ExploringStarts(LargeSoccer):
     """Short games that start anywhere, most often with the players close enough to contest."""
 
     def reset(self, key: Key[Array, ""]) -> State:

@@ -40,7 +40,7 @@ class Teams:
 
     env: PyTree
 
-    zero_sum = False
+    two_player = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -65,8 +65,8 @@ class Teams:
 
     @property
     def adversarial(self) -> bool:
-        """Whether the teams' interests are opposed, so a policy is judged by its worst case."""
-        return self.zero_sum or getattr(self.env, "adversarial", False)
+        """Whether the teams' interests are opposed, so a policy is scored by its worst case."""
+        return self.two_player or getattr(self.env, "adversarial", False)
 
     def reset(self, key: Key[Array, ""]) -> PyTree:
         return self.env.reset(key)
@@ -112,7 +112,7 @@ class Teams:
         return type(self)(self._hook("with_exploring_starts", self.env, share))
 
     def for_validation(self) -> list["Teams"]:
-        """The environments whose mean `merit` validation maximises."""
+        """The environments whose mean `validation_score` is maximised."""
         return [type(self)(env) for env in self._hook("for_validation", [self.env])]
 
     def for_scoring(self) -> "Teams":
@@ -127,8 +127,8 @@ class Teams:
         """The environment's own scores, from measurements as `[episode, step]`."""
         return self._hook("summarise", {}, measured)
 
-    def merit(self, scores: Scores) -> Float[Array, ""]:
-        """The first team's validation score."""
+    def validation_score(self, scores: Scores) -> Float[Array, ""]:
+        """The first team's: the environment's `merit`, or else the return."""
         return self._hook("merit", scores["return"], scores)
 
     def baselines(self, team: str) -> dict[str, Callable[[PyTree], ArrayLike]]:
@@ -206,10 +206,10 @@ class Swarm(Teams):
 
 
 @frozen
-class Duel(Teams):
+class TwoPlayer(Teams):
     """A `ZeroSumEnv`, as two teams of one. Only its scored episodes have a horizon."""
 
-    zero_sum = True
+    two_player = True
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -244,13 +244,13 @@ class Duel(Teams):
         return step._replace(reward={"row": reward, "col": -reward})
 
 
-_ADAPTERS: dict[type, type[Teams]] = {TeamEnv: Teams, SwarmEnv: Swarm, ZeroSumEnv: Duel}
+_ADAPTERS: dict[type, type[Teams]] = {TeamEnv: Teams, SwarmEnv: Swarm, ZeroSumEnv: TwoPlayer}
 
 
 def as_teams(env: Environment) -> Teams:
     """Any environment as teams. It names what an incomplete one lacks."""
     if isinstance(env, MarkovGame):
-        return Duel(Tabulated.of(env))
+        return TwoPlayer(Tabulated.of(env))
     if not hasattr(env, "reset") and not hasattr(env, "step"):
         raise ValueError(
             "env must be a MarkovGame, such as make('soccer'), or have the methods of a TeamEnv, a"

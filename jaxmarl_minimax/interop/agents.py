@@ -38,7 +38,7 @@ class Agents:
     @classmethod
     def of(cls, env: Environment, horizon: int | None) -> Self:
         teams = as_teams(env)
-        if teams.zero_sum:
+        if teams.two_player:
             horizon = DEFAULT_HORIZON if horizon is None else horizon
             checks.check_count("horizon", horizon)
         elif horizon is not None:
@@ -48,7 +48,7 @@ class Agents:
     @property
     def members(self) -> dict[str, list[str]]:
         """The names of each team's agents."""
-        if self.env.zero_sum:
+        if self.env.two_player:
             return {side: [side] for side in self.env.names}
         swarm = isinstance(self.env, Swarm)
         return {

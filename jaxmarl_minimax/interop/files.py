@@ -8,7 +8,7 @@ from jaxtyping import ArrayLike
 
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.names import Frame, action_names
-from jaxmarl_minimax.interop.matrix_text import Matrix, check_room
+from jaxmarl_minimax.interop.matrix_text import Matrix, check_free_memory
 from jaxmarl_minimax.interop.nfg import parse_nfg
 from jaxmarl_minimax.interop.npz import load_npy, load_npz
 from jaxmarl_minimax.interop.spreadsheet import parse_spreadsheet, read_rows
@@ -87,7 +87,7 @@ def _game(matrix: Matrix, repeated: bool, discount: ArrayLike) -> MarkovGame:
 def _read_text(path: Path, encoding: str | None) -> str:
     if (size := path.stat().st_size) > MOST_TEXT_BYTES:
         raise ValueError(f"it has {size:,} bytes; the limit is {MOST_TEXT_BYTES // 2**20} MiB")
-    check_room(f"{size:,} bytes of text", _COPIES_OF_TEXT * size)
+    check_free_memory(f"{size:,} bytes of text", _COPIES_OF_TEXT * size)
     try:
         return path.read_text(str(encoding or "utf-8")).removeprefix("\N{BYTE ORDER MARK}")
     except LookupError as error:

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step, TeamSpec, View
-from jaxmarl_minimax.core.pytree import aside, assign, derived, frozen, in_any_run, static
+from jaxmarl_minimax.core.pytree import assign, derived, frozen, in_any_run, static, untraced
 from jaxmarl_minimax.interop import jaxmarl_options
 from jaxmarl_minimax.interop import jaxmarl_rules as rules
 from jaxmarl_minimax.interop.extras import require
@@ -65,7 +65,7 @@ class _Adapter:
     horizon: int = static(default=None)
     options: Options = static(default=None)
     roster: Roster = derived()
-    recipe: Recipe | None = aside(init=False)
+    recipe: Recipe | None = untraced(init=False)
 
     before_added = (("options", None),)
     may_be_nan = ()

@@ -51,10 +51,10 @@ def not_a_number(text: str) -> str:
 def check_size(rows: int, cols: int) -> None:
     if rows * cols > MOST_PAYOFFS:
         raise ValueError(f"the matrix is {rows:,}x{cols:,}; the limit is {MOST_PAYOFFS:,} payoffs")
-    check_room(f"{rows:,}x{cols:,} payoffs", rows * cols * _BYTES_A_PAYOFF)
+    check_free_memory(f"{rows:,}x{cols:,} payoffs", rows * cols * _BYTES_A_PAYOFF)
 
 
-def check_room(what: str, needed: int) -> None:
+def check_free_memory(what: str, needed: int) -> None:
     if needed > _NEGLIGIBLE_BYTES:
         check_fits(what, needed, "memory", free_memory(), "use a smaller game, or more memory")
 

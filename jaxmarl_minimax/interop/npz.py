@@ -20,7 +20,7 @@ from jaxmarl_minimax.envs.listing import MOST_OUTCOMES
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 from jaxmarl_minimax.envs.names import Names
 from jaxmarl_minimax.envs.tables import LAYOUT
-from jaxmarl_minimax.interop.matrix_text import Matrix, check_room, check_size
+from jaxmarl_minimax.interop.matrix_text import Matrix, check_free_memory, check_size
 from jaxmarl_minimax.solvers.bellman import check_game
 
 _REQUIRED = "reward", "successor", "prob"
@@ -61,7 +61,7 @@ def load_npz(path: Path) -> MarkovGame:
         with contextlib.ExitStack() as stack:
             files = {name: stack.enter_context(archive.open(x)) for name, x in members.items()}
             shapes = [_declared_shape(file, members[name]) for name, file in files.items()]
-            check_room("its tables", _BYTES_AN_ENTRY * sum(map(math.prod, shapes)))
+            check_free_memory("its tables", _BYTES_AN_ENTRY * sum(map(math.prod, shapes)))
             arrays = {name: npy.read_array(file) for name, file in files.items()}
     names = arrays.pop("names", None)
     game = MarkovGame(**{name: x if x.ndim else x.item() for name, x in arrays.items()})
@@ -96,7 +96,7 @@ def _declared_shape(file: IO[bytes], name: str) -> tuple[int, ...]:
         )
     if dtype.hasobject:
         raise ValueError(f"{name} holds pickled objects, which are never loaded")
-    check_room(f"the entries of {name}", size * dtype.itemsize)
+    check_free_memory(f"the entries of {name}", size * dtype.itemsize)
     file.seek(0)
     return shape
 

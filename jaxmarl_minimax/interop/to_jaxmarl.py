@@ -61,7 +61,7 @@ class JaxMARLEnv(MultiAgentEnv):
 
     @property
     def agent_classes(self) -> dict[str, list[str]]:
-        return {"agents": self.agents} if self._agents.env.zero_sum else self._agents.members
+        return {"agents": self.agents} if self._agents.env.two_player else self._agents.members
 
     def _named[T](self, entries: Iterable[T]) -> dict[str, T]:
         return dict(zip(self.agents, entries, strict=True))

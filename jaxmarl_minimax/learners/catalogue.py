@@ -36,7 +36,7 @@ def default_learner(env: Environment) -> Learner | Agent:
 
 def default_challenger(env: Environment, steps: int) -> Agent:
     """A best-response learner. The DQN is validated eight times."""
-    if (teams := as_teams(env)).adversarial and not teams.zero_sum:
+    if (teams := as_teams(env)).adversarial and not teams.two_player:
         return as_challenger(PPO())
     return SharedDQN(
         hidden=(128, 128),

@@ -98,8 +98,8 @@ def score(
     """An agent's mean return, which a two-player game discounts, and the environment's scores."""
     env = env.for_scoring()
     outcome, _, measured = play(env, policies, key, episodes, lambda x: env.measure(x.state))
-    returns = outcome.payoff if env.zero_sum else outcome.total
-    each = env.names if len(env.names) > 1 and not env.zero_sum else ()
+    returns = outcome.payoff if env.two_player else outcome.total
+    each = env.names if len(env.names) > 1 and not env.two_player else ()
     scores = {"return": returns[player].mean()} | {f"{x}_return": returns[x].mean() for x in each}
     return scores | env.summarise(measured)
 

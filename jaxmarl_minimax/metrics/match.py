@@ -83,7 +83,7 @@ def wins_and_losses(env: Teams, outcome: Outcome, player: str) -> tuple[Array, A
     """
     others = jnp.stack([total for name, total in outcome.total.items() if name != player])
     lead = outcome.total[player] - others.max(0)
-    decided: Bool[ArrayLike, "..."] = outcome.over if env.zero_sum else True
+    decided: Bool[ArrayLike, "..."] = outcome.over if env.two_player else True
     win, loss = (jnp.where(jnp.isnan(lead), lead, decided & (x > 0)) for x in (lead, -lead))
     return win, loss
 
@@ -101,7 +101,7 @@ def _score(env: Teams, outcome: Outcome) -> Score:
 
 
 def _default_horizon(env: Teams) -> int:
-    if not env.zero_sum:
+    if not env.two_player:
         return env.horizon
     if checks.is_traced(env.discount) or env.discount == 1:
         return _LONGEST_HORIZON

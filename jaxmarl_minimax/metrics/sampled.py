@@ -31,7 +31,7 @@ class SampledSnapshot(Snapshot):
     @functools.cached_property
     def start_values(self) -> Float[Array, "episodes"] | None:
         """In a two-player game, what the learner believes that each start is worth, if it says."""
-        if not self.teams.zero_sum:
+        if not self.teams.two_player:
             return None
         policy = self.policies[self.player]
         starts = jax.vmap(self.teams.reset)(random.split(self.episodes_key, self.episodes))
@@ -55,6 +55,6 @@ def value(run: SampledSnapshot) -> Float[Array, ""]:
 
 def curves(run: SampledSnapshot) -> Scores:
     metrics = [weight_norm]
-    metrics += [against_random] if run.teams.zero_sum else []
+    metrics += [against_random] if run.teams.two_player else []
     metrics += [] if run.start_values is None else [value]
     return run.scores(run.frozen) | {metric.__name__: metric(run) for metric in metrics}

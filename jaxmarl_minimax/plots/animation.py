@@ -73,7 +73,7 @@ def snapshot(axes: Axes, played: Episodes, step: int | None = None, episode: int
 def play_to_watch(
     env: PyTree, policies: Mapping[str, PyTree], seed: int = 0, steps: int | None = None
 ) -> Episodes:
-    if steps is None and (isinstance(env, MarkovGame) or as_teams(env).zero_sum):
+    if steps is None and (isinstance(env, MarkovGame) or as_teams(env).two_player):
         steps = _MOVES_WATCHED
     return rollout(env, policies, seed=seed, horizon=steps)
 

@@ -21,7 +21,7 @@ PURSUER, TARGET, SENSES, COLLISION, OBSTACLE = COLOURS[0], COLOURS[4], COLOURS[2
 MOVE_NAMES = "stay", "E", "NE", "N", "NW", "W", "SW", "S", "SE"
 
 
-class InThePlane(Presentation):
+class PlanarPresentation(Presentation):
     """Bodies that have the pursuit's nine moves."""
 
     has_picture, fps = True, 20
@@ -71,7 +71,7 @@ def caption(axes: Axes) -> Text:
     return axes.text(0.5, -0.01, " ", ha="center", va="top", color="0.4", transform=axes.transAxes)
 
 
-class Movers:
+class Trails:
     """Like bodies, each with a trail of `trail` steps that fades. `name` labels their artists."""
 
     def __init__(

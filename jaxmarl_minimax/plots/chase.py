@@ -13,7 +13,7 @@ from jaxmarl_minimax.metrics.play import PoliciesLike
 from jaxmarl_minimax.metrics.rollouts import Episode, rollout
 from jaxmarl_minimax.plots import bodies
 from jaxmarl_minimax.plots.animation import Files, draw_policies, snapshot
-from jaxmarl_minimax.plots.bodies import COLLISION, PURSUER, TARGET, Movers, discs
+from jaxmarl_minimax.plots.bodies import COLLISION, PURSUER, TARGET, Trails, discs
 from jaxmarl_minimax.plots.curves import figure
 from jaxmarl_minimax.plots.presentation import Show, presents
 
@@ -31,7 +31,7 @@ def animate_chase(
 
 
 @presents(Chase)
-class _Chase(bodies.InThePlane):
+class _Chase(bodies.PlanarPresentation):
     size, fps, least_stride = (3.0, 3.3), 12, 1
 
     def state_text(self, state: PyTree) -> str:
@@ -42,8 +42,8 @@ class _Chase(bodies.InThePlane):
         states, radius = episode.states, float(self.env.arena_radius)
         catch = float(self.env.catch_radius)
         axes.add_patch(Circle((0, 0), radius, fill=False, edgecolor="0.4", label="arena"))
-        pursuers = Movers(axes, "pursuers", states.pursuers, PURSUER, _TRAIL, 1.6)
-        evader = Movers(axes, "evaders", states.evader[:, None], TARGET, _TRAIL, 1.6)
+        pursuers = Trails(axes, "pursuers", states.pursuers, PURSUER, _TRAIL, 1.6)
+        evader = Trails(axes, "evaders", states.evader[:, None], TARGET, _TRAIL, 1.6)
         style = {"facecolors": PURSUER, "alpha": 0.3, "zorder": 0, "label": "reach"}
         reach = discs(axes, states.pursuers[0], 2 * catch, **style)
         (ring,) = axes.plot([], [], "o", ms=16, mew=1.5, mfc="none", mec=COLLISION, label="catch")

@@ -20,7 +20,7 @@ from jaxmarl_minimax.learners.policy import Policy, likeliest
 from jaxmarl_minimax.metrics.rollouts import Episode, rollout
 from jaxmarl_minimax.plots import bodies
 from jaxmarl_minimax.plots.animation import Files, draw_policies
-from jaxmarl_minimax.plots.bodies import COLLISION, OBSTACLE, PURSUER, TARGET, Movers, discs
+from jaxmarl_minimax.plots.bodies import COLLISION, OBSTACLE, PURSUER, TARGET, Trails, discs
 from jaxmarl_minimax.plots.curves import figure
 from jaxmarl_minimax.plots.presentation import Show, presents
 from jaxmarl_minimax.plots.senses import CloseUp, outline, reach_shown
@@ -28,7 +28,7 @@ from jaxmarl_minimax.plots.senses import CloseUp, outline, reach_shown
 _CROWD = 100  # pursuers, beyond which the picture is larger, with fewer frames and shorter trails
 _CLOSE_UP = 1.5  # inches wide
 _RINGED = 10  # the steps for which a collision stands out
-_ARROWS, _FELLOWS = 31, 12  # along each side of the action field, and sure to be within it
+_ARROWS, _NEIGHBOURS = 31, 12  # along each side of the action field, and sure to be within it
 
 Pursuer = Callable[[Array], Array]
 
@@ -44,21 +44,23 @@ def animate_pursuit(
 
 
 def action_field(axes: Axes, env: Pursuit, policy: Pursuer, *, seed: int = 0) -> None:
-    """What one more pursuer would do at each place, among its fellows as an episode ends.
+    """What one more pursuer would do at each place, among its neighbours as an episode ends.
 
     Places are relative to the target. A dot means that it would stay.
     """
     episode = _played_on(env, policy, seed)
     end = episode.state(episode.length)
-    fellows = end.pursuers[1:] - end.target
-    nearest = np.sort(abs(fellows).max(1))[:_FELLOWS]
+    neighbours = end.pursuers[1:] - end.target
+    nearest = np.sort(abs(neighbours).max(1))[:_NEIGHBOURS]
     reach = 1.6 * float(nearest.max(initial=0.8 * reach_shown(env)))
     places = np.dstack(np.meshgrid(*[np.linspace(-reach, reach, _ARROWS)] * 2)).reshape(-1, 2)
 
     def observed_at(place: Float[Array, "2"]) -> Float[Array, "features"]:
         pursuers = jnp.vstack([place + end.target, end.pursuers[1:]])
-        world = jax.tree.map(jnp.asarray, (end.phase, end.step, end.obstacles, end.disturbances))
-        return env.observe(env.state_at(pursuers, *world))[0]
+        conditions = jax.tree.map(
+            jnp.asarray, (end.phase, end.step, end.obstacles, end.disturbances)
+        )
+        return env.observe(env.state_at(pursuers, *conditions))[0]
 
     seen = jax.lax.map(observed_at, jnp.asarray(places), batch_size=_ARROWS)
     moves = np.array(MOVES)[np.asarray(_first_actions(policy, seen))]
@@ -70,7 +72,7 @@ def action_field(axes: Axes, env: Pursuit, policy: Pursuer, *, seed: int = 0) ->
     bar.set_ticks([-1, 0, 1], labels=["Inward", "Round", "Outward"])
     width = max(float(env.collision_radius), reach / 15)
     others = {
-        PURSUER: fellows,
+        PURSUER: neighbours,
         OBSTACLE: _obstacles(episode) - end.target,
         TARGET: np.zeros((1, 2)),
     }
@@ -82,7 +84,7 @@ def action_field(axes: Axes, env: Pursuit, policy: Pursuer, *, seed: int = 0) ->
 
 
 @presents(Pursuit)
-class _Pursuit(bodies.InThePlane):
+class _Pursuit(bodies.PlanarPresentation):
     size = 2.8 + _CLOSE_UP, 3.2
     inks = PURSUER, TARGET, bodies.SENSES, COLLISION
 
@@ -122,8 +124,8 @@ class _Scene:
         states, obstacles = episode.states, _obstacles(episode)
         self._axes, self._states, self._env = axes, states, episode.env
         trail, linewidth = (5, 0.6) if self._env.agents > _CROWD else (14, 1.2)
-        self._pursuers = Movers(axes, "pursuers", states.pursuers, PURSUER, trail, linewidth)
-        self._target = Movers(axes, "targets", states.target[:, None], TARGET, 14)
+        self._pursuers = Trails(axes, "pursuers", states.pursuers, PURSUER, trail, linewidth)
+        self._target = Trails(axes, "targets", states.target[:, None], TARGET, 14)
         self._obstacles = discs(axes, obstacles, 0, facecolors=OBSTACLE, label="obstacles")
         axes.plot(*states.target.T, color="0.8", linewidth=0.8, zorder=0)
         star = {"ms": 13 * (self._env.agents > _CROWD), "mfc": TARGET, "mec": "black", "mew": 0.6}

@@ -43,7 +43,7 @@ def usual_episodes(runs: Runs) -> int:
 
 
 class Lineups:
-    """Who plays each run's episodes: its own teams, or in a contest its learner and a challenger.
+    """Who plays each run's episodes: its own teams, or its learner and a challenger.
 
     A challenger is trained once, however often it is asked for.
     """
@@ -54,7 +54,7 @@ class Lineups:
 
     def of(self, point: Point, run: int, env: Environment) -> dict[str, PolicyLike]:
         policies = self.runs.policies(point, run, env)
-        if not _is_contest(env):
+        if not _is_adversarial_teams(env):
             return policies
         if (place := (self.runs.result.labels.find(point), run)) not in self._challenged:
             own = policies.pop(player := self.runs.player(point, env))
@@ -82,7 +82,7 @@ def rescore(lineups: Lineups, episodes: int, solve: bool = False) -> xarray.Data
             exact.append(solved)
         elif solve:
             scores += _exploitabilities(runs, point, env, player)
-        elif as_teams(env).zero_sum:
+        elif as_teams(env).two_player:
             policies = (runs.policy(point, run, player) for run in runs.seeds)
             scores += [
                 challenge(env, x, player=player, episodes=episodes, seed=seed) for x in policies
@@ -96,11 +96,11 @@ def rescore(lineups: Lineups, episodes: int, solve: bool = False) -> xarray.Data
 
 
 def score_baselines(
-    runs: Runs, episodes: int | None, seed: int, *, contests: bool = False
+    runs: Runs, episodes: int | None, seed: int, *, adversarial: bool = False
 ) -> dict[str, xarray.Dataset]:
     """By name, the policies that need no training, over the swept environments.
 
-    They are a lone team's; or with `contests` a contest's, each against its own challenger.
+    They are a lone team's; or with `adversarial` one of several teams', against a challenger.
     """
     varying = {path for path in runs.result.labels.paths if path.split(".")[0] == "env"}
     varying -= {f"env.{name}" for name in runs.changes}
@@ -111,7 +111,11 @@ def score_baselines(
     if any(map(runs.has_tables, points)):
         return {}
     envs = [runs.env(point) for point in points]
-    if contests and all(map(_is_contest, envs)) and "player" not in runs.result.labels.paths:
+    if (
+        adversarial
+        and all(map(_is_adversarial_teams, envs))
+        and "player" not in runs.result.labels.paths
+    ):
         player = runs.player(first, envs[0])
         lineups = {
             name: [challenged(env, name, player, seed) for env in envs]
@@ -152,9 +156,9 @@ def record(lineups: Lineups, episodes: int) -> dict[str, np.ndarray]:
     return frames
 
 
-def _is_contest(env: Environment) -> bool:
+def _is_adversarial_teams(env: Environment) -> bool:
     """Whether it is teams with opposed interests, other than a two-player game."""
-    return (teams := as_teams(env)).adversarial and not teams.zero_sum
+    return (teams := as_teams(env)).adversarial and not teams.two_player
 
 
 def _exact_scores(

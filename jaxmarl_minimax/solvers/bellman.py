@@ -135,8 +135,8 @@ def iterate[Search](
         return *improve(search, iterations), iterations + 1
 
     def unsettled(loop: tuple[Search, FixedPoint, Array]) -> Array:
-        _, point, iterations = loop
-        return ~point.converged & (iterations < max_iterations) & jnp.isfinite(point.residual)
+        _, status, iterations = loop
+        return ~status.converged & (iterations < max_iterations) & jnp.isfinite(status.residual)
 
     first = FixedPoint(jnp.zeros(states, jnp.float64), jnp.float64(0), jnp.bool(False))
     search, last, iterations = lax.while_loop(unsettled, step, (start, first, jnp.int32(0)))

@@ -131,16 +131,16 @@ def _respond(
     states, actions = model.legal.shape
     start = jnp.where(jnp.isfinite(search.start), sign * jnp.float64(search.start), 0)
     limit = jnp.where(horizon < jnp.inf, search.max_iterations, 0)
-    (_, choice), point, _ = bellman.iterate(
+    (_, choice), status, _ = bellman.iterate(
         improve, (start, jnp.zeros(states, np.uint32)), states, limit
     )
-    dtype, value = game.reward.dtype, bellman.start_value(game, point.values)
+    dtype, value = game.reward.dtype, bellman.start_value(game, status.values)
     value -= jnp.where(search.bound, jnp.abs(value) * jnp.finfo(dtype).eps, 0)  # rounded down
     return Response(
         value=jnp.where(value == 0, 0, sign * value).astype(dtype),
-        values=(sign * point.values).astype(dtype),
-        policy=jnp.where(point.converged, jax.nn.one_hot(choice, actions, dtype=dtype), jnp.nan),
-        converged=point.converged,
+        values=(sign * status.values).astype(dtype),
+        policy=jnp.where(status.converged, jax.nn.one_hot(choice, actions, dtype=dtype), jnp.nan),
+        converged=status.converged,
     )
 
 

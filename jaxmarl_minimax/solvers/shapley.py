@@ -96,7 +96,7 @@ def iterate_values(
     zeros = jnp.zeros(len(game.initial), jnp.float64)
     policies = (jnp.float64(legal) for legal in (game.row_legal, game.col_legal))
     start = _Search(zeros, jnp.bool(False), zeros, jnp.float64(jnp.inf), *policies)
-    last, point, iterations = bellman.iterate(improve, start, len(zeros), max_iterations)
+    last, status, iterations = bellman.iterate(improve, start, len(zeros), max_iterations)
     answers = stage_games(last.guess)[0], last.row, last.col
-    q, row, col = (jnp.where(point.converged, x, jnp.nan) for x in answers)
-    return Iterate(point.values, q, row, col, point.residual, iterations, point.converged)
+    q, row, col = (jnp.where(status.converged, x, jnp.nan) for x in answers)
+    return Iterate(status.values, q, row, col, status.residual, iterations, status.converged)

@@ -85,7 +85,7 @@ class Campaign:
             first += plan.batches
         collector = Collector(self.layout, seeds, self.eval_steps, tables=tables)
 
-        def take_up(rank: int) -> list[tuple[Task, list[int]]]:
+        def collect_saved(rank: int) -> list[tuple[Task, list[int]]]:
             """Collect the batches that a host has finished, and return those that it has not."""
             lacking: list[tuple[Task, list[int]]] = [(task, []) for task in tasks]
             for task, numbers in lacking:
@@ -106,10 +106,10 @@ class Campaign:
             self.compiling,
         )
         with self.progress.displayed():
-            workers.run(take_up(hosts.rank))
+            workers.run(collect_saved(hosts.rank))
         hosts.meet()
         for rank in range(1, hosts.count):
-            if hosts.rank == 0 and take_up(rank):
+            if hosts.rank == 0 and collect_saved(rank):
                 raise FileNotFoundError(f"host 0 cannot find all the batches of host {rank}")
         return self._result(seeds, collector, workers.preparing.seconds)
 

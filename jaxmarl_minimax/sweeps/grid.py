@@ -23,7 +23,7 @@ from jaxmarl_minimax.results.settings import (
     setting_at,
 )
 
-MOST_POINTS = 100_000
+MOST_GRID_POINTS = 100_000
 
 Axes = Mapping[str, Iterable[object]]
 Listed = Iterable[Mapping[str, object]]
@@ -73,7 +73,7 @@ class Grid:
 
 
 def _jobs(job: Job, points: Iterable[Mapping[str, object]], count: int) -> list[Job]:
-    checks.check_count("the number of grid points", count, most=MOST_POINTS)
+    checks.check_count("the number of grid points", count, most=MOST_GRID_POINTS)
     built: Built = {}
     return [change_all(job, point, built) for point in points]
 
@@ -126,7 +126,7 @@ def _items(values: object) -> list:
     """Up to one too many, since they may be endless. Whatever is not a list has none."""
     if not isinstance(values, Iterable) or isinstance(values, str | set) or _is_scalar(values):
         return []
-    return list(itertools.islice(values, MOST_POINTS + 1))
+    return list(itertools.islice(values, MOST_GRID_POINTS + 1))
 
 
 def _as_plain(value: object) -> object:

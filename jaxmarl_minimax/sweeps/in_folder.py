@@ -26,12 +26,12 @@ def run_in(out: Path, campaign: Campaign, seeds: Seeds, checkpoint_seconds: floa
                 raise FileNotFoundError(
                     f"{out} is not the folder that host 0 sees; hosts must share it"
                 )
-            stored = _take_stock(out, campaign, seeds, description)
+            stored = _stored_seeds(out, campaign, seeds, description)
             if len(_lacking(stored, seeds)):
                 if leading:
-                    _check_room(out, campaign, seeds, stored)
+                    _check_disk_space(out, campaign, seeds, stored)
                 held.enter_context(claim.held(out, hosts.rank))
-                stored = _take_stock(
+                stored = _stored_seeds(
                     out, campaign, seeds, description
                 )  # another may have been here
             if stored and not len(_lacking(stored, seeds)):
@@ -62,7 +62,7 @@ def _describe(campaign: Campaign, seeds: Seeds) -> Description:
     return dataclasses.replace(campaign.describe(seeds), program=campaign.identity.digest)
 
 
-def _take_stock(out: Path, campaign: Campaign, seeds: Seeds, ours: Description) -> Result | None:
+def _stored_seeds(out: Path, campaign: Campaign, seeds: Seeds, ours: Description) -> Result | None:
     """This sweep's finished seeds, if the folder has any. Another's folder is refused untouched."""
     unseen = () if campaign.hosts.rank else campaign.identity.unseen  # host 0 has just claimed it
     stored = folder.read(out) if folder.is_finished(out) else None
@@ -91,6 +91,6 @@ def _keeps_tables(campaign: Campaign, seeds: Seeds, stored: Result | None) -> bo
     return bool(stored.tables) if stored else campaign.keeps_tables(len(seeds))
 
 
-def _check_room(out: Path, campaign: Campaign, seeds: Seeds, stored: Result | None) -> None:
+def _check_disk_space(out: Path, campaign: Campaign, seeds: Seeds, stored: Result | None) -> None:
     shapes = campaign.layout.shapes(len(seeds), tables=_keeps_tables(campaign, seeds, stored))
     resources.check_saving(out, shapes, joining=stored is not None)

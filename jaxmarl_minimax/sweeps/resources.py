@@ -15,7 +15,7 @@ from jaxmarl_minimax.sweeps.plan import Hardware, Plan
 
 _COPIES_WHILE_SAVING = 3  # of the curves
 _COPIES_WHILE_JOINING = 3  # of everything, when seeds are added
-_FEWER = "ask for fewer seeds, points or grid values"
+_FEWER = "ask for fewer seeds, evaluations (points=) or grid values"
 
 
 def check_results(shapes: ResultShapes, *copies: PyTree) -> None:
@@ -32,7 +32,7 @@ def check_saving(folder: Path, shapes: ResultShapes, *, joining: bool) -> None:
     kept = sum(path.stat().st_size for path in folder.glob("*/batch-*.npz"))
     free = shutil.disk_usage(next(x for x in (folder, *folder.parents) if x.exists())).free
     needed = 2 * size_in_bytes(shapes) - kept
-    check_fits("the results", needed, f"disk at {folder}", free, f"make room, or {_advice(shapes)}")
+    check_fits("the results", needed, f"disk at {folder}", free, f"free some, or {_advice(shapes)}")
 
 
 def check_batches(groups: Sequence[Group], plans: Sequence[Plan], hardware: Hardware) -> None:

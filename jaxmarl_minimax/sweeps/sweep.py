@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.job import DEFAULT_POINTS, Job, check_experiment, evaluation_steps
+from jaxmarl_minimax.core.job import DEFAULT_EVALUATIONS, Job, check_experiment, evaluation_steps
 from jaxmarl_minimax.core.progress import Progress
 from jaxmarl_minimax.core.retracing import current_code, trace_afresh
 from jaxmarl_minimax.results.failures import warn_of_failures
@@ -32,7 +32,7 @@ def sweep(
     steps: int,
     *,
     grid: Axes | Listed | None = None,
-    points: int | Sequence[int] = DEFAULT_POINTS,
+    points: int | Sequence[int] = DEFAULT_EVALUATIONS,
     init: Result | None = None,
     keep_tables: bool | None = None,
     callback: Callback | None = None,

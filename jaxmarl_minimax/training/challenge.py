@@ -93,7 +93,7 @@ def challenged(
         raise ValueError(f"init must be a trained Policy of the one team that faces {player}")
 
     def trained(learner: Agent | Learner, start: Policy | None) -> dict[str, PolicyLike]:
-        restart = 1 / horizon if teams.zero_sum else None
+        restart = 1 / horizon if teams.two_player else None
         experiment = Experiment(env, learner, {player: policy}, restart, player=others[0])
         kept = train(key, experiment, steps, points=1, init=start).policies
         return {name: experiment.policy(kept, name) for name in teams.names}

@@ -94,7 +94,7 @@ class Experiment:
         checks.check_choice("player", own := names[0] if player is None else player, names)
         if len(names) == 1 and not (opponent is None or str(opponent) == "self"):
             raise ValueError("a swarm has no opponent: it is one team")
-        if has_tables or as_teams(env).zero_sum:
+        if has_tables or as_teams(env).two_player:
             restart = DEFAULT_RESTART if restart is None else restart
             checks.check_number("restart", restart, 0, 1)
         elif restart is not None:

@@ -46,7 +46,7 @@ class ParallelEnvs:
         self._frozen, self._restart, self._centralised = frozen, restart, centralised
         self._learners = [name for name in env.names if name not in frozen]
         envs = env.for_training()
-        if env.zero_sum and len(envs) > 1:
+        if env.two_player and len(envs) > 1:
             raise ValueError("a two-player game's for_training must give one environment")
         share = parallel / len(envs)
         self._kinds = [(x, max(round(share / x.teams[leader].agents), 1)) for x in envs]

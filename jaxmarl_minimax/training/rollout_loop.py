@@ -211,7 +211,7 @@ class RolloutLoop:
             # Twice the episodes, since choosing the best of many favours those that were lucky.
             episodes = 2 * self.episodes_in(env)
             scores = score(env, policies, run.key(_VALIDATION), episodes, self.player)
-            return env.merit(scores) if self.player == env.names[0] else scores["return"]
+            return env.validation_score(scores) if self.player == env.names[0] else scores["return"]
 
         mean = jnp.stack([score_in(env) for env in self.env.for_validation()]).mean()
         return select(mean >= run.best.score, Best(params, mean), run.best)

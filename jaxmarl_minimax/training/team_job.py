@@ -64,7 +64,7 @@ class TeamJob:
     def agent_steps(self) -> int | None:
         """How many each step takes, outside a two-player game."""
         teams = as_teams(self.env)
-        return None if teams.zero_sum else self._loop(teams).envs.agents
+        return None if teams.two_player else self._loop(teams).envs.agents
 
     def prepare(self) -> Context:
         game, whole = self._game, bool(self.metrics)

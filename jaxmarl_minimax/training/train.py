@@ -8,7 +8,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Key, PyTree, UInt32
 
 from jaxmarl_minimax.core import checks
-from jaxmarl_minimax.core.job import DEFAULT_POINTS, check_experiment, evaluation_steps
+from jaxmarl_minimax.core.job import DEFAULT_EVALUATIONS, check_experiment, evaluation_steps
 from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.core.schedules import Clock
@@ -23,8 +23,8 @@ class Training:
     """What one run leaves.
 
     Attributes:
-        step: The steps taken before each point of the learning curves.
-        metrics: The curves by name, each with the points as its first axis.
+        step: The steps taken before each evaluation.
+        metrics: The curves by name, each with the evaluations as its first axis.
         policies: What a sweep keeps: `row` and `col` for a Markov game, and each network's weights.
         tables: What the learner has learnt: for Minimax-Q, `q`, `values`, `policy` and `visits`;
             for a DQN, `params`, `target` and `optimiser`; for another `Agent`, its train state.
@@ -56,7 +56,7 @@ def train(
     experiment: Experiment,
     steps: int,
     *,
-    points: int | Sequence[int] = DEFAULT_POINTS,
+    points: int | Sequence[int] = DEFAULT_EVALUATIONS,
     init: Training | Policy | None = None,
 ) -> Training:
     """Run one seed. It is pure: `jit` it with `steps` static, and `vmap` it over keys or settings.
@@ -103,13 +103,17 @@ def _train(
 ) -> Training:
     context = experiment.prepare()
 
-    def reach_point(run: PyTree, span: tuple[Array, Array]) -> tuple[PyTree, dict[str, Array]]:
+    def train_and_evaluate(
+        run: PyTree, span: tuple[Array, Array]
+    ) -> tuple[PyTree, dict[str, Array]]:
         step, stop = span
         run = experiment.advance(context, run, Clock(step, stops[-1]), stop)
         return experiment.evaluate(context, run)
 
     starts = jnp.pad(stops[:-1], (1, 0))
-    run, metrics = lax.scan(reach_point, experiment.init(context, key, start), (starts, stops))
+    run, metrics = lax.scan(
+        train_and_evaluate, experiment.init(context, key, start), (starts, stops)
+    )
     job = experiment.job
     tables = split_tables(job.learnt(run), job.player, len(job.players))
     return Training(stops, metrics, experiment.policies(run), *tables, job.player)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxmarl_minimax as jm
-from jaxmarl_minimax.core.pytree import aside, assign
+from jaxmarl_minimax.core.pytree import assign, untraced
 from jaxmarl_minimax.results.settings import change
 from tests.sweeps.walk import Walk, by_hand
 
@@ -23,14 +23,14 @@ class Base:
 class Settings(Base):
     plain: float = dataclasses.field(default=1.0, metadata=HELP)
     not_static: float = dataclasses.field(default=1.0, metadata={"static": False})
-    not_ours: float = dataclasses.field(default=1.0, metadata={"aside": True})
+    not_ours: float = dataclasses.field(default=1.0, metadata={"untraced": True})
     made: float = dataclasses.field(default_factory=float, metadata=HELP)
     named: float = dataclasses.field(default=1.0, kw_only=True, metadata=HELP)
     derived: float = dataclasses.field(default=1.0, init=False, metadata=HELP)
     size: int = jm.static(default=1, metadata=HELP)
     of_jax: int = dataclasses.field(default=1, metadata={"static": True, **HELP})
     of_flax: int = flax.struct.field(pytree_node=False, default=1)
-    notes: str | None = aside(metadata=HELP)
+    notes: str | None = untraced(metadata=HELP)
 
     def __post_init__(self):
         assign(self, derived=10 * self.plain)
@@ -57,7 +57,7 @@ def test_changing_one_field_keeps_the_others():
 
 @jm.frozen
 class Documented(Walk):
-    drift: float = dataclasses.field(default=0.0, metadata={"aside": True, **HELP})
+    drift: float = dataclasses.field(default=0.0, metadata={"untraced": True, **HELP})
     recipe: str = jm.static(default="plain", metadata=HELP)
 
 

@@ -49,7 +49,7 @@ class FieldScript:
     def tuned_for(
         cls, env: PyTree, gains: Gains | None = None, caution: Gains = FIELD_CAUTION
     ) -> "FieldScript":
-        """Its lengths follow a body's berth: its radius, a move or so, and a margin."""
+        """Its lengths follow a body's clearance: its radius, a move or so, and a margin."""
         usual = type(env).collision_radius + _BERTH * type(env).speed
         length = (env.collision_radius + _BERTH * env.speed + _margin(env, caution)) / usual
         length = jnp.maximum(
@@ -75,11 +75,11 @@ class FieldScript:
 class RangesScript:
     """The move of least cost, with lengths counted in moves.
 
-    The cost is the distance to the target's next place; plus a spring, stiffness (room - gap)², on
-    the gap to the nearest body, and another on that to the target; plus `veto` for each move's
-    length by which a gap could close within the step; plus `effort` for moving, less `drift` for
-    moving with the target. `gains` are stiffness, room, the same two for the target, veto, effort
-    and drift.
+    The cost is the distance to the target's next place; plus a spring, stiffness (clearance -
+    gap)², on the gap to the nearest body, and another on that to the target; plus `veto` for each
+    move's length by which a gap could close within the step; plus `effort` for moving, less `drift`
+    for moving with the target. `gains` are stiffness, clearance, the same two for the target, veto,
+    effort and drift.
     """
 
     gains: Gains
@@ -95,7 +95,7 @@ class RangesScript:
         return cls(gains, env.speed, env.collision_radius, _margin(env, caution))
 
     def __call__(self, observations: Float[Array, "*batch 14"]) -> Int[Array, "*batch"]:
-        stiffness, room, target_stiffness, target_room, veto, effort, drift = self.gains
+        stiffness, clearance, target_stiffness, target_clearance, veto, effort, drift = self.gains
         seen = jnp.moveaxis(observations, -1, 0) / self.speed
         (x, y, drift_x, drift_y), gaps = seen[:4], seen[5:] - self.margin / self.speed
         costs = []
@@ -104,8 +104,8 @@ class RangesScript:
             target_gap = distance - (self.collision_radius + self.margin) / self.speed
             costs.append(
                 distance
-                + stiffness * jnp.maximum(room - gap, 0) ** 2
-                + target_stiffness * jnp.maximum(target_room - target_gap, 0) ** 2
+                + stiffness * jnp.maximum(clearance - gap, 0) ** 2
+                + target_stiffness * jnp.maximum(target_clearance - target_gap, 0) ** 2
                 + veto * (jnp.maximum(1 - gap, 0) + jnp.maximum(0.1 - target_gap, 0) * 10)
                 + effort * (move_x != 0 or move_y != 0)
                 - drift * (move_x * drift_x + move_y * drift_y)

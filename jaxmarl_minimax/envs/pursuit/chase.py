@@ -37,7 +37,7 @@ class Chase:
 
     An agent sees five numbers for each body: its offset, direction and distance, with lengths as
     shares of the radius. The arena's centre comes first. A pursuer then sees the evader and its
-    fellows, and the evader sees the pursuers, nearest first.
+    teammates, and the evader sees the pursuers, nearest first.
 
     Attributes:
         pursuers: How many.
@@ -124,8 +124,8 @@ class Chase:
     def _seen(self, state: State) -> dict[str, Float[Array, "_agents _features"]]:
         pursuers, evader = state.pursuers / self.arena_radius, state.evader / self.arena_radius
         others = (np.arange(self.pursuers)[:, None] + np.arange(1, self.pursuers)) % self.pursuers
-        fellows = jax.vmap(_nearest_first)(pursuers[others] - pursuers[:, None])
-        near = [-pursuers[:, None], evader[None, None] - pursuers[:, None], fellows]
+        teammates = jax.vmap(_nearest_first)(pursuers[others] - pursuers[:, None])
+        near = [-pursuers[:, None], evader[None, None] - pursuers[:, None], teammates]
         hunted = [-evader[None], _nearest_first(pursuers - evader[None])]
         return {
             "pursuers": _features(jnp.concatenate(near, 1)),

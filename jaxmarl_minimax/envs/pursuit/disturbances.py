@@ -1,4 +1,4 @@
-"""What makes the pursuit's world less tidy. Each is one value, or a range to draw from."""
+"""The pursuit's latency, noise and obstacles. Each is one value, or a range to draw from."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -44,7 +44,7 @@ def neighbours(
     noise: Noise | None = None,
     others: Float[Array, "M 2"] | None = None,
 ) -> Neighbours:
-    """Each point senses those within `radius`: of its fellows, or else of the `others`."""
+    """Each point senses those within `radius`: of the other points, or else of the `others`."""
     x, y = lax.optimization_barrier(tuple(points.T))
     own = met = Points(x, y, indices(len(points)))
     if others is not None:

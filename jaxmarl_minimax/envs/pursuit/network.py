@@ -21,7 +21,7 @@ class Compass(nn.Module):
     An MLP sees only what turning or flipping the plane leaves alone: the lengths of the offset and
     the field, on a log scale, and the angle between them. It gives the value of staying, and the
     value of moving as a short Fourier series in the move's angle from the offset. So each
-    transition teaches it about every direction at once.
+    transition trains it for every direction at once.
     """
 
     hidden: tuple[int, ...] = (32, 32)
@@ -35,7 +35,7 @@ class Compass(nn.Module):
         invariants = [far - 1, crowded - 1, crowded * along, crowded * jnp.abs(across)]
         terms = MLP(self.hidden, 2 + 2 * _HARMONICS)(jnp.stack(invariants).T).T
 
-        # Turn each harmonic from the offset's frame into the world's.
+        # Turn each harmonic from the offset's frame into the plane's.
         side = jnp.where(across < 0, -1, 1)
         turned, cos, sin = [terms[0], terms[1]], out_x, out_y
         for k in range(1, _HARMONICS + 1):

@@ -65,7 +65,7 @@ class Ranges:
 
 
 class Survey(NamedTuple):
-    """A sensor's reading, and the true distances to the nearest fellow and to any nearer body."""
+    """A sensor's reading, and the true distances to the nearest pursuer and to any nearer body."""
 
     reading: Float[Array, "N _size"]
     nearest: Float[Array, "N"]

@@ -37,12 +37,12 @@ _RECOMPUTED = "target", "sensed", "nearest", "collided", "gap", "target_errors" 
 
 
 class State(NamedTuple):
-    """The last four are None in a world that has no need of them.
+    """The last four are None in a task with no latency, noise or obstacles.
 
     Attributes:
         phase: From 0 to 1, how far round its lap the target began.
         sensed: What each pursuer now senses of the others, late and noisy as that may be.
-        nearest: Each one's true distance to its nearest fellow.
+        nearest: Each one's true distance to its nearest neighbour.
         gap: Its true distance to the nearest body of any kind, less the collision radius.
         disturbances: This episode's latency, noise and number of obstacles.
         obstacles: Their places. Only the first `disturbances.obstacles` are there.
@@ -68,7 +68,7 @@ class State(NamedTuple):
 class Pursuit:
     """Each pursuer sees its offset from the target, and the others through its `sensor`.
 
-    With p each pursuer's distance to its nearest fellow, and every length divided by `unit`, a
+    With p each pursuer's distance to its nearest neighbour, and every length divided by `unit`, a
     pursuer's reward is
 
         - distance_weight * (its distance to the target)
@@ -207,10 +207,10 @@ class Pursuit:
 
     @native
     def reset(self, key: PRNGKeyArray) -> State:
-        phase_key, place_key, *keys = jax.random.split(key, 2 if self._is_tidy else 5)
+        phase_key, place_key, *keys = jax.random.split(key, 2 if self._is_undisturbed else 5)
         phase, step = jax.random.uniform(phase_key), jnp.int32(0)
         bodies, drawn, obstacles = self.target_at(phase, step)[None], None, None
-        if not self._is_tidy:
+        if not self._is_undisturbed:
             drawn = self._draw_disturbances(keys[0])
         if most(self.obstacles):
             obstacles = self._scatter_obstacles(keys[1], phase)
@@ -251,8 +251,8 @@ class Pursuit:
         moved = old.pursuers + self.speed * moves
         if motion_key is not None and old.disturbances and "motion_noise" in self._in_use:
             moved += Noise(motion_key, old.disturbances.motion_noise).errors(len(moved)).T
-        world = old.obstacles, old.disturbances
-        state = self.state_at(moved, old.phase, old.step + 1, *world, sensor_key)
+        conditions = old.obstacles, old.disturbances
+        state = self.state_at(moved, old.phase, old.step + 1, *conditions, sensor_key)
         if old.readings is not None and old.disturbances:
             readings = jnp.concatenate([state.sensed[None], old.readings[:-1]])
             state = state._replace(
@@ -285,8 +285,8 @@ class Pursuit:
         nearest = nearest if len(pursuers) > 1 else jnp.zeros_like(nearest)
         ages = most(self.latency) + 1
         readings = jnp.broadcast_to(sensed, (ages, *sensed.shape)) if ages > 1 else None
-        untidy = disturbances, obstacles, readings, errors
-        return State(pursuers, target, phase, step, sensed, nearest, ~(gap >= 0), gap, *untidy)
+        disturbed = disturbances, obstacles, readings, errors
+        return State(pursuers, target, phase, step, sensed, nearest, ~(gap >= 0), gap, *disturbed)
 
     def target_at(self, phase: Number, step: Int[Array, ""] | int) -> Float[Array, "2"]:
         """`phase`, from 0 to 1, is how far round its lap the target began."""
@@ -307,10 +307,10 @@ class Pursuit:
         """How many times as large each feature is as in the default task."""
         if self.sensor == "ranges":
             return jnp.full(5 + len(MOVES), _or_one(self.speed / Pursuit.speed), float)
-        berth = jnp.maximum(
+        clearance = jnp.maximum(
             self.collision_radius, 2 * self.speed
         )  # two may close by that in a step
-        length = _or_one(berth / Pursuit.collision_radius)
+        length = _or_one(clearance / Pursuit.collision_radius)
         return jnp.array([length, length, *[_or_one(self.charge) / length**2] * 2], float)
 
     def baselines(self, team: str) -> dict[str, FieldScript | RangesScript]:
@@ -363,7 +363,7 @@ class Pursuit:
         return not self._in_use.isdisjoint(_NOISES)
 
     @property
-    def _is_tidy(self) -> bool:
+    def _is_undisturbed(self) -> bool:
         return not (self._is_noisy or most(self.latency) or most(self.obstacles))
 
     def _reward(self, state: State, moves: Float[Array, "N 2"]) -> Float[Array, "N"]:
@@ -457,9 +457,9 @@ class Pursuit:
                 f" collision_radius + speed, which is {blind:g}"
             )
         if most(self.obstacles):
-            self._check_room_for_obstacles()
+            self._check_obstacles_fit()
 
-    def _check_room_for_obstacles(self) -> None:
+    def _check_obstacles_fit(self) -> None:
         """There is at least a ring round the path, drawn out by as far as the target gets."""
         gap, reach = float(self.collision_radius), _OBSTACLE_REACH * float(self.unit_length)
         if self.waypoints is None:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from jaxtyping import Float
 
-from jaxmarl_minimax.interop.matrix_text import check_room, not_a_number, unequal_sums
+from jaxmarl_minimax.interop.matrix_text import check_free_memory, not_a_number, unequal_sums
 from jaxmarl_minimax.interop.spreadsheet import cells
 from jaxmarl_minimax.interop.spreadsheet.options import Options, how_to_set
 
@@ -29,7 +29,7 @@ def read_payoffs(texts: list[str], fault: Fault, options: Options) -> Float[np.n
     if (plain := _plain_numbers(texts, options)) is not None:
         return plain
     distinct = list(dict.fromkeys(texts))
-    check_room(f"{len(distinct):,} different payoffs", len(distinct) * _BYTES_TO_PARSE_ONE)
+    check_free_memory(f"{len(distinct):,} different payoffs", len(distinct) * _BYTES_TO_PARSE_ONE)
 
     def first(index: int, cause: str) -> ValueError:
         return fault(texts.index(distinct[index]), cause)
@@ -152,7 +152,7 @@ def _first_with(mark: str, texts: Iterable[str]) -> int | None:
 
 
 def blank_diagonal(options: Options) -> float:
-    """What fills the diagonal, which tables of results between rivals often leave out."""
+    """What fills the diagonal, which cross-play tables often leave out."""
     if options.diagonal is None:
         advice = how_to_set("diagonal", {0.5: "for shares of wins", 0: "for margins"})
         raise ValueError(f"the diagonal is blank; to fill it with a number, {advice}")

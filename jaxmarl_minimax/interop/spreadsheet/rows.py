@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jaxmarl_minimax.interop.matrix_text import MOST_PAYOFFS, check_room
+from jaxmarl_minimax.interop.matrix_text import MOST_PAYOFFS, check_free_memory
 from jaxmarl_minimax.interop.spreadsheet.cells import is_text, is_word
 
 MOST_CELLS = 5_000_000
@@ -47,7 +47,7 @@ def check_cells(rows: int, cells: int) -> None:
             f"there are about {cells:,} cells; the limit is {MOST_PAYOFFS:,} payoffs,"
             f" and {MOST_CELLS:,} cells with labels and blanks"
         )
-    check_room(f"{cells:,} cells", cells * _BYTES_A_CELL + rows * _BYTES_A_ROW)
+    check_free_memory(f"{cells:,} cells", cells * _BYTES_A_CELL + rows * _BYTES_A_ROW)
 
 
 def margin_of(rows: list[Row]) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.interop.extras import require
-from jaxmarl_minimax.interop.matrix_text import check_room
+from jaxmarl_minimax.interop.matrix_text import check_free_memory
 from jaxmarl_minimax.interop.npz import BROKEN_ARCHIVE
 from jaxmarl_minimax.interop.spreadsheet.cells import is_payoff, quote, text_of
 from jaxmarl_minimax.interop.spreadsheet.options import how_to_set
@@ -102,4 +102,4 @@ def _check_unpacked_size(path: Path) -> None:
     if unpacked > MOST_UNPACKED_BYTES:
         limit = MOST_UNPACKED_BYTES // 2**20
         raise ValueError(f"it unpacks to {unpacked:,} bytes; the limit is {limit} MiB")
-    check_room("its sheets", 4 * unpacked + spanned * _BYTES_A_SPANNED_CELL)
+    check_free_memory("its sheets", 4 * unpacked + spanned * _BYTES_A_SPANNED_CELL)

@@ -105,7 +105,7 @@ class DQN(DeepLearner, abc.ABC):
 
     @abc.abstractmethod
     def q_index(self, team: Team, step: Rollout) -> Int[Array, "batch"]:
-        """Which of its Q-values each transition teaches, counted through the flattened shape."""
+        """Which of its Q-values each transition updates, as an index into the flattened shape."""
 
     @abc.abstractmethod
     def discount_for(self, team: Team) -> Number:
@@ -150,7 +150,7 @@ class DQN(DeepLearner, abc.ABC):
         self, state: TrainState, team: Team, key: Key[Array, ""], rollout: Rollout, clock: Clock
     ) -> TrainState:
         window, block = state.window.push(*self._experience(team, rollout))
-        # The first n - 1 blocks are blanks. They teach nothing, and the next one replaces them.
+        # The first n - 1 blocks are padding with no gradient, and the next one replaces them.
         added: Int[Array, ""] = jnp.maximum(clock.step - (self.n_step - 1), 0)
         weight = clock.step >= self.n_step - 1
         replay = state.replay.add(block, added)

@@ -192,7 +192,7 @@ class PPO(DeepLearner):
             return self._gradient_step(state, team, steps, clock), None
 
         state = lax.scan(learn, self._rescaled(state, team, rollout), order.reshape(-1, size))[0]
-        # Last, so that the first minibatch is judged by the very policy that played it.
+        # Last, so that the first minibatch is evaluated by the policy that played it.
         return state._replace(params=self.model(team).observe(state.params, _joined(rollout.view)))
 
     def model(self, team: Team) -> ActorCritic:

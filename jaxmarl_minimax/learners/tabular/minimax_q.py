@@ -20,7 +20,7 @@ from jaxmarl_minimax.learners.tabular.player import (
     is_built_in,
     normalised_or,
     uniform,
-    without_traces,
+    without_negligible,
 )
 from jaxmarl_minimax.solvers.certificate import Equilibrium
 from jaxmarl_minimax.solvers.tracking import Packed
@@ -105,7 +105,7 @@ class MinimaxQ(TabularLearner):
 
     def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
         state, action, other_action = entry = transition[:3]
-        tables = self._noted(tables, transition, clock)
+        tables = self._with_statistics(tables, transition, clock)
         new = self._new_q(tables, seat, transition, clock)
         tables = self._counted(tables, seat, transition, clock)
         q, stale = self._with_untried(tables, transition, new)
@@ -138,7 +138,7 @@ class MinimaxQ(TabularLearner):
             tables[:6],
             tables.novelty if isinstance(self.exploration, Directed) else None,
             tables.average_policy if self.step_size is None else None,
-            (tables.state_visits, tables.checksums) if self._takes_notes else None,
+            (tables.state_visits, tables.checksums) if self._needs_statistics else None,
         )
 
     def rescaled(self, tables: Tables, factor: Float[Array, ""]) -> Tables:
@@ -149,12 +149,12 @@ class MinimaxQ(TabularLearner):
         return tables._replace(q=tables.q * factor, values=tables.values * factor, tally=tally)
 
     @property
-    def _takes_notes(self) -> bool:
+    def _needs_statistics(self) -> bool:
         return self.step_size is None or self.initial_value is None
 
-    def _noted(self, tables: Tables, transition: Transition, clock: Clock) -> Tables:
+    def _with_statistics(self, tables: Tables, transition: Transition, clock: Clock) -> Tables:
         """With what the step shows of the game's noise and scale."""
-        if not self._takes_notes:
+        if not self._needs_statistics:
             return tables
         state, entry = transition.state, transition[:3]
         checksum = experience.checksum_after(
@@ -172,7 +172,7 @@ class MinimaxQ(TabularLearner):
     ) -> Float[Array, ""]:
         entry, reward, discount = transition[:3], transition.reward, transition.discount
         old, visits = read(tables.q, *entry), read(tables.visits, *entry)
-        later, tally = self._later_value(tables, seat, transition), tables.tally
+        later, tally = self._next_value(tables, seat, transition), tables.tally
         target = reward + discount * later
         if self.step_size is not None:
             return stepped(old, target, rate_at(self.step_size, clock, visits), visits)
@@ -189,7 +189,7 @@ class MinimaxQ(TabularLearner):
 
         return lax.cond(read(tables.checksums, *entry) == NOISY, averaged, copied)
 
-    def _later_value(self, tables: Tables, seat: Seat, transition: Transition) -> Float[Array, ""]:
+    def _next_value(self, tables: Tables, seat: Seat, transition: Transition) -> Float[Array, ""]:
         """V of the successor, or a typical value if that state is new."""
         successor = transition.successor
         value = read(tables.values, successor)
@@ -254,4 +254,4 @@ def _scored_policy(
     kept = ((tables.policy > 0) | (average >= _ABANDONED)) & (tried | jnp.logical_not(imputes))
     policy = normalised_or(average * kept, normalised_or(tried.astype(average.dtype), average))
     endless = (tables.tally.returns > 0) & (seat.discount == 1)
-    return jnp.where(endless, without_traces(policy, tables.state_visits), policy)
+    return jnp.where(endless, without_negligible(policy, tables.state_visits), policy)

@@ -17,7 +17,7 @@ from jaxmarl_minimax.learners.tabular.player import (
     Transition,
     is_built_in,
     uniform,
-    without_traces,
+    without_negligible,
 )
 
 _OPTIMISTIC_SHARE = 0.7  # of the steps that are not random; the rest put `policy` to the test
@@ -103,7 +103,7 @@ class NashVI:
             seat.discount == 1,
             lambda: jnp.where(
                 returns.any(),
-                without_traces(tables.policy, tables.visits.sum((1, 2))),
+                without_negligible(tables.policy, tables.visits.sum((1, 2))),
                 tables.policy,
             ),
             lambda: tables.policy,

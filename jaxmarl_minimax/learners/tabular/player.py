@@ -132,7 +132,7 @@ def normalised_or(weights: Float[Array, "S A"], other: Float[Array, "S A"]) -> F
     return jnp.where(total == 0, other, weights / jnp.where(total == 0, 1, total))
 
 
-def without_traces(policy: Float[Array, "S A"], visits: Int[Array, "S"]) -> Float[Array, "S A"]:
+def without_negligible(policy: Float[Array, "S A"], visits: Int[Array, "S"]) -> Float[Array, "S A"]:
     """Without the probabilities that so many visits to a state cannot tell from 0.
 
     Where waiting is free, an opponent can wait for a mistake however rare it is.

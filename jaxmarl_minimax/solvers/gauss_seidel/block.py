@@ -14,7 +14,7 @@ from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.kernels import Index, kernel, read, write
 from jaxmarl_minimax.solvers.bellman import Values
 from jaxmarl_minimax.solvers.certificate import Scalar
-from jaxmarl_minimax.solvers.gauss_seidel.rules import Orders, Rule
+from jaxmarl_minimax.solvers.gauss_seidel.rules import Rule, SweepSettings
 from jaxmarl_minimax.solvers.gauss_seidel.stages import Moves, Stages, total_probability
 
 _TINY = np.finfo(np.float64).tiny
@@ -85,7 +85,7 @@ def sweep(
     values: Values,
     stages: Stages,
     span: Span,
-    orders: Orders,
+    orders: SweepSettings,
 ) -> tuple[tuple[Float[Array, "size"], PyTree], Report]:
     """Update the block's own values, and what `rule` keeps. Those of other blocks are `values`."""
     size = len(block[0])
@@ -126,7 +126,9 @@ def sweep_kernel(rule: Rule) -> Callable[..., PyTree]:
     """From what is kept, and the rest of `sweep`'s arguments. It takes over the first's memory."""
     run = kernel(functools.partial(sweep, rule))
 
-    def call(kept: PyTree, values: Values, stages: Stages, span: Span, orders: Orders) -> PyTree:
+    def call(
+        kept: PyTree, values: Values, stages: Stages, span: Span, orders: SweepSettings
+    ) -> PyTree:
         own = lax.dynamic_slice_in_dim(values, span.first, len(kept[0]))
         return run((own, kept), values, stages, span, orders)
 

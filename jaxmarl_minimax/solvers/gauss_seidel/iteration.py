@@ -24,7 +24,7 @@ from jaxmarl_minimax.solvers.certificate import (
 from jaxmarl_minimax.solvers.gauss_seidel import extrapolation, rules
 from jaxmarl_minimax.solvers.gauss_seidel.block import Report
 from jaxmarl_minimax.solvers.gauss_seidel.extrapolation import History
-from jaxmarl_minimax.solvers.gauss_seidel.rules import Orders, Reply, Rule
+from jaxmarl_minimax.solvers.gauss_seidel.rules import Reply, Rule, SweepSettings
 from jaxmarl_minimax.solvers.gauss_seidel.sweepers import Kept, Sweeper
 from jaxmarl_minimax.solvers.mdp import Response, Search
 
@@ -36,7 +36,7 @@ class _Status(NamedTuple):
     """What the last sweep saw, and the next one's orders."""
 
     report: Report
-    orders: Orders
+    orders: SweepSettings
     acyclic: Bool[Array, ""]
     limit: Int[Array, ""]
     sweeps: Int[Array, ""]
@@ -78,7 +78,7 @@ def solve(sweeper: Sweeper, search: Search) -> GameSolution:
     found, kept = _converge(sweeper, rules.maxmin, start, kept)
     lower, row = _proof(sweeper, found, kept, "row")
     upper, col = _proof(sweeper, found, kept, "col")
-    return GameSolution(**_judged(found, lower, upper, discount), q=None, row=row, col=col)
+    return GameSolution(**_proven_fields(found, lower, upper, discount), q=None, row=row, col=col)
 
 
 def _proof(
@@ -119,7 +119,7 @@ def _beginning(discount: Scalar, acyclic: Flag, search: Search) -> _Estimate:
     zero, horizon = jnp.float64(0), bellman.horizon_at(discount)
     values = jnp.where(jnp.isfinite(search.start), jnp.float64(search.start), 0)
     tolerance = jnp.float64(search.tolerance)
-    orders = Orders(jnp.bool(True), tolerance, horizon, zero, zero, zero, jnp.bool(False))
+    orders = SweepSettings(jnp.bool(True), tolerance, horizon, zero, zero, zero, jnp.bool(False))
     return _Estimate(values, _first(orders, jnp.asarray(acyclic), jnp.int32(search.max_iterations)))
 
 
@@ -137,7 +137,7 @@ def _continued(last: _Estimate, side: ArrayLike) -> _Estimate:
     return _Estimate(values, _first(orders, acyclic, limit * converged))
 
 
-def _first(orders: Orders, acyclic: Bool[Array, ""], limit: Int[Array, ""]) -> _Status:
+def _first(orders: SweepSettings, acyclic: Bool[Array, ""], limit: Int[Array, ""]) -> _Status:
     nothing = jax.tree.map(lambda x: x * jnp.nan, Report.empty())
     orders = orders._replace(backwards=orders.backwards | acyclic)
     return _Status(nothing, orders, acyclic, limit, jnp.int32(0), jnp.bool(False), limit > 0)
@@ -176,7 +176,7 @@ def _response(
 
 
 @array_kernel
-def _judged(
+def _proven_fields(
     solved: _Estimate, lower: _Estimate, upper: _Estimate, discount: Scalar
 ) -> dict[str, Array]:
     """The fields of a `GameSolution` that say what is proven."""

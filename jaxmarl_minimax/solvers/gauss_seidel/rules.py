@@ -19,7 +19,7 @@ Payoffs = Float[Array, "A B"]
 Strategies = tuple[Float[Array, "A"], Float[Array, "B"]]
 
 
-class Orders(NamedTuple):
+class SweepSettings(NamedTuple):
     """What all states share in one sweep.
 
     Attributes:
@@ -59,10 +59,12 @@ class Update(NamedTuple):
     kept: PyTree
 
 
-Rule = Callable[[Payoffs, Legal, Scalar, PyTree, Orders], Update]
+Rule = Callable[[Payoffs, Legal, Scalar, PyTree, SweepSettings], Update]
 
 
-def maxmin(q: Payoffs, legal: Legal, old: Scalar, kept: Strategies, orders: Orders) -> Update:
+def maxmin(
+    q: Payoffs, legal: Legal, old: Scalar, kept: Strategies, orders: SweepSettings
+) -> Update:
     """Shapley's backup. The last strategies stand for as long as they are nearly optimal."""
 
     def stakes(row: Array, col: Array) -> Scalar:
@@ -97,7 +99,7 @@ class Reply:
         legal: Legal,
         old: Scalar,
         kept: tuple[Float[Array, "actions"], Index],
-        orders: Orders,
+        orders: SweepSettings,
     ) -> Update:
         sign, q, replies = (1, q, legal[1]) if self.player == "row" else (-1, -q.T, legal[0])
         policy = bellman.normalised(kept[0])[:, None]

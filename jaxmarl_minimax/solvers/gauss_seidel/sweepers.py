@@ -20,7 +20,7 @@ from jaxmarl_minimax.kernels import Index
 from jaxmarl_minimax.solvers.bellman import Flag, Values
 from jaxmarl_minimax.solvers.gauss_seidel import block
 from jaxmarl_minimax.solvers.gauss_seidel.block import Report, Span, Survey
-from jaxmarl_minimax.solvers.gauss_seidel.rules import Orders, Rule
+from jaxmarl_minimax.solvers.gauss_seidel.rules import Rule, SweepSettings
 from jaxmarl_minimax.solvers.gauss_seidel.stages import Stages
 
 Blocks = list[Shaped[Array, "size ..."]]  # a table with a row for each state
@@ -50,7 +50,7 @@ class Sweeper(Protocol):
         """Undo `split`, and use up the blocks."""
 
     def sweep(
-        self, rule: Rule, values: Values, kept: Kept, orders: Orders
+        self, rule: Rule, values: Values, kept: Kept, orders: SweepSettings
     ) -> tuple[Values, Kept, Report]:
         """Update every state once. It uses up `values` and `kept`."""
 
@@ -81,7 +81,7 @@ class InKernel:
         return blocks[0]
 
     def sweep(
-        self, rule: Rule, values: Values, kept: Kept, orders: Orders
+        self, rule: Rule, values: Values, kept: Kept, orders: SweepSettings
     ) -> tuple[Values, Kept, Report]:
         whole = values, (kept[0][0], kept[1][0])
         (values, rows), report = block.sweep(rule, whole, values, self.stages, self._span, orders)
@@ -139,7 +139,7 @@ class OnThreads:
         return whole
 
     def sweep(
-        self, rule: Rule, values: Values, kept: Kept, orders: Orders
+        self, rule: Rule, values: Values, kept: Kept, orders: SweepSettings
     ) -> tuple[Values, Kept, Report]:
         run, reports = block.sweep_kernel(rule), []
 
