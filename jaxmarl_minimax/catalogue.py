@@ -73,7 +73,11 @@ class _OwnGame:
 
 
 def make(source: object, /, **options: object) -> PyTree:
-    """Build a game, or another environment.
+    """Build a game or another environment, from a name, a file or another library.
+
+    The catalogue has `matching-pennies`, `rock-paper-scissors`, `soccer`, `big-match`, `blotto`,
+    `goofspiel`, `oshi-zumo`, `random`, `large-soccer`, `pursuit` and `chase`. The command
+    `jaxmarl-minimax list` shows their options.
 
     Args:
         source: A name from the catalogue; a file, such as `.csv`, `.xlsx`, `.nfg` or `.npz`; a
@@ -82,9 +86,14 @@ def make(source: object, /, **options: object) -> PyTree:
         **options: The game's own, such as `discount`. A `MarkovGame` also takes `horizon`, for
             `MarkovGame.with_horizon`.
 
+    Returns:
+        A `MarkovGame`, unless the source is written as functions, as `large-soccer`, `pursuit`,
+        `chase` and JaxMARL's environments are.
+
     Example:
-        >>> make("soccer", rows=4, cols=5).reward.shape
-        (760, 5, 5, 2)
+        >>> import jaxmarl_minimax as jm
+        >>> jm.make("soccer", rows=4, cols=5)
+        MarkovGame([S, A, B, K]=(760, 5, 5, 2), discount=0.9)
     """
     check_options(source, options)
     name, build = _find(source)

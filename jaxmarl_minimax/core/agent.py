@@ -19,7 +19,7 @@ DEFAULT_STEPS = 40_000
 
 @frozen
 class Team:
-    """What a learner knows of its team before play.
+    """What an `Agent` knows of its team before play. The library passes it to each method.
 
     Attributes:
         name: As the environment has it: `row` or `col` in a two-player game.
@@ -29,6 +29,12 @@ class Team:
         discount: The environment's, if it has one.
         game: A two-player game, turned so that this team takes the rows and maximises.
         observation_scale: What the environment says to divide an observation by, if anything.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> team = jm.Team("robots", agents=1, actions=9, observation_scale=jnp.array([100.0]))
+        >>> team.normalised(jm.View(jnp.array([[50.0]]))).observation.tolist()
+        [[0.5]]
     """
 
     name: str = static()
@@ -40,7 +46,7 @@ class Team:
     observation_scale: PyTree = None
 
     def normalised(self, view: View) -> View:
-        """The view of a batch as a network should see it, whatever the environment's units."""
+        """A batch's view, with its observations divided by `observation_scale` if there is one."""
         if self.observation_scale is None:
             return view
         seen = jax.tree.map(
@@ -70,6 +76,12 @@ class Rollout(NamedTuple):
         next_view: What they saw next, before any reset.
         other_actions: By team, what the other teams' agents did, as `[unroll, batch, agents]`.
             It is empty where training mixes several environments.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> def td_targets(rollout: jm.Rollout, value, discount):
+        ...     later = jnp.where(rollout.terminated, 0, value(rollout.next_view.observation))
+        ...     return rollout.reward + discount * later
     """
 
     view: View
@@ -84,11 +96,46 @@ class Rollout(NamedTuple):
 
 @runtime_checkable
 class Agent(Protocol):
-    """One team's learner, whose agents share parameters.
+    """The protocol of a deep learner: one team's, whose agents share parameters.
 
     It is a pytree of settings with pure methods. What it learns is in a train state: any pytree of
-    arrays with a field `params`, which is all that `policy` needs and all that a sweep keeps.
-    `Hooks` lists the optional members.
+    arrays with a field `params`, which is all that `policy` needs and all that a sweep keeps. A
+    step of a run is one move in each parallel environment, which the agent sees as one batch.
+    `check_learner` tests one. These members are optional:
+
+    - `initial_memory(team)` and `remember(params, team, view, actions)`: a recurrent policy's
+      memory, for one agent at the start of an episode, and for the batch at the next step. Every
+      method then finds it in `view.memory`.
+    - `values(params, team, view)`: each state's value, for a two-player game's `value` curves.
+    - `validate_every`, static: the steps between validations, which keep the best `params`.
+    - `centralised_critic`, static: if true, training's views always have `global_features`.
+    - `exploring_starts`: in a `MarkovGame`, the share of training games that start in a uniformly
+      random state.
+    - `default_steps(team)`: how long the command line trains it. By default 40,000 steps.
+    - `warm_start(state, params)`: a new train state with earlier parameters, for `init=`. By
+      default only `params` is replaced.
+    - `learnt(state)`: the part of the train state that `train` returns as `tables`. By default all.
+
+    Example:
+        >>> import collections, jax, jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> State = collections.namedtuple("State", "params")
+        >>> @jm.frozen
+        ... class Reinforce:
+        ...     parallel, unroll = 64, 1
+        ...     def init(self, key, team, view):
+        ...         return State(jnp.zeros((view.observation.shape[-1], team.actions)))
+        ...     def policy(self, params, team, view):
+        ...         return jax.nn.softmax(view.observation @ params, where=view.legal)
+        ...     def act(self, state, team, key, view, clock):
+        ...         prob = self.policy(state.params, team, view)
+        ...         return jax.random.categorical(key, jnp.log(prob)), prob
+        ...     def update(self, state, team, key, rollout, clock):
+        ...         score = jax.nn.one_hot(rollout.action, team.actions) - rollout.extras
+        ...         seen, reward = rollout.view.observation, rollout.reward
+        ...         gradient = jnp.einsum("tbf,tba,tb->fa", seen, score, reward) / reward.size
+        ...         return State(state.params + gradient)
+        >>> isinstance(Reinforce(), jm.Agent)
+        True
     """
 
     @property

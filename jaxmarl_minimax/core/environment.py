@@ -25,7 +25,7 @@ class Network(Protocol):
 
 
 class Step(NamedTuple):
-    """What a step leads to.
+    """What an environment's `step` returns.
 
     Attributes:
         state: The next state.
@@ -34,6 +34,12 @@ class Step(NamedTuple):
         terminated: Whether nothing follows, shaped likewise. One flag may stand for everyone.
         truncated: Whether play was only cut short, by a time limit say. A learner then still
             counts the value of `state`.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> step = jm.Step(state=3, reward=0.0, terminated=False, truncated=True)
+        >>> bool(step.over), bool(step.all_terminated)
+        (True, False)
     """
 
     state: PyTree
@@ -43,6 +49,7 @@ class Step(NamedTuple):
 
     @property
     def all_terminated(self) -> Bool[Array, ""]:
+        """Whether every agent of every team has terminated."""
         return jnp.stack([jnp.all(flags) for flags in jax.tree.leaves(self.terminated)]).all()
 
     @property
@@ -52,7 +59,17 @@ class Step(NamedTuple):
 
 
 class TeamSpec(NamedTuple):
-    """A team's size, its agents' number of actions, and any Q-network that is made for its task."""
+    """One of a `TeamEnv`'s teams.
+
+    Attributes:
+        agents: How many agents it has.
+        actions: How many actions each has.
+        q_network: A Q-network that is made for its task, which the built-in learners then use.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> teams = {"guards": jm.TeamSpec(agents=2, actions=3), "thief": jm.TeamSpec(1, 3)}
+    """
 
     agents: int
     actions: int
@@ -69,6 +86,12 @@ class View(NamedTuple):
         global_features: For a centralised critic. Only training sees them.
         state: In a two-player game, its state, which both players know. The library sets it.
         memory: What a recurrent policy kept from the step before. The library sets it.
+
+    Example:
+        >>> import numpy as np, jaxmarl_minimax as jm
+        >>> view = jm.View(np.zeros((2, 4)), alive=np.array([True, False]))
+        >>> view.legal is None
+        True
     """
 
     observation: PyTree
@@ -81,7 +104,32 @@ class View(NamedTuple):
 
 @runtime_checkable
 class TeamEnv(Protocol):
-    """Teams of agents that act at once. An episode is over when every agent has terminated."""
+    """The protocol of the general environment: teams of agents that act at once.
+
+    It is a pytree of settings with pure methods, and never resets itself. An episode is over when
+    it is truncated, or when every agent has terminated. `check_env` tests one.
+
+    It may have a `discount`, and the optional scoring and training methods of a `SwarmEnv`. If
+    `adversarial` is true, the default learner is `PPO`, and the `evaluate` command scores against
+    challengers.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class Doors:
+        ...     teams = {"guards": jm.TeamSpec(2, 3), "thief": jm.TeamSpec(1, 3)}
+        ...     horizon = 1
+        ...     def reset(self, key):
+        ...         return jnp.zeros(())
+        ...     def observe(self, state):
+        ...         return {"guards": jm.View(jnp.eye(2)), "thief": jm.View(jnp.ones((1, 1)))}
+        ...     def step(self, key, state, actions):
+        ...         loot = jnp.where((actions["guards"] == actions["thief"]).any(), -1.0, 1.0)
+        ...         rewards = {"guards": -loot, "thief": loot}
+        ...         return jm.Step(state, rewards, jnp.bool(True), jnp.bool(False))
+        >>> isinstance(Doors(), jm.TeamEnv)
+        True
+    """
 
     @property
     def teams(self) -> Mapping[str, TeamSpec]:
@@ -100,12 +148,47 @@ class TeamEnv(Protocol):
     def step(
         self, key: Key[Array, ""], state: PyTree, actions: Mapping[str, Int[Array, "_agents"]]
     ) -> Step:
-        """All agents act at once."""
+        """All agents act at once. Actions, rewards and `terminated` are `[agents]`, by team."""
 
 
 @runtime_checkable
 class SwarmEnv(Protocol):
-    """One team of like agents. An episode is over when all have terminated."""
+    """The protocol of a swarm: one team of like agents.
+
+    It is a pytree of settings with pure methods, and never resets itself. An episode is over when
+    it is truncated, or when every agent has terminated. `check_env` tests one. These members are
+    optional:
+
+    - `legal(state)`: each agent's legal actions, as `[agents, actions]` booleans.
+    - `live_agents(state)`: who is still playing. Without it, an agent that has terminated begins a
+      new episode where it is.
+    - `global_features(state)`: what a centralised critic sees, as a pytree of `[agents, ...]`.
+    - `observation_scale`: what the built-in learners divide one agent's observation by.
+    - `measure(state)` and `summarise(measured)`: scores of its own. The first gives a pytree for
+      each step. The second takes those as `[episode, step]`, and gives a dictionary of scalars.
+    - `merit(scores)`: the validation score, which is maximised. By default `scores["return"]`.
+    - `for_training()`, `for_validation()`: lists of environments to train or validate in instead.
+    - `for_scoring()`: an environment to take scores in instead.
+    - `baselines(team)`: by name, policies that need no training.
+    - `render(axes, state)`: draws a state, for `plots.animate`.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class Homing:
+        ...     stride: float = 0.1
+        ...     actions, horizon = 2, 20
+        ...     def reset(self, key):
+        ...         return jax.random.normal(key, (4,)), jnp.int32(0)
+        ...     def observe(self, state):
+        ...         return state[0][:, None]
+        ...     def step(self, key, state, actions):
+        ...         places, time = state[0] + self.stride * (2 * actions - 1), state[1] + 1
+        ...         never = jnp.zeros(4, bool)
+        ...         return jm.Step((places, time), -abs(places), never, time >= self.horizon)
+        >>> isinstance(Homing(), jm.SwarmEnv)
+        True
+    """
 
     @property
     def actions(self) -> int:
@@ -122,12 +205,34 @@ class SwarmEnv(Protocol):
         """What each agent sees: `[agents, features]`, or any pytree of `[agents, ...]`."""
 
     def step(self, key: Key[Array, ""], state: PyTree, actions: Int[Array, "agents"]) -> Step:
-        """All agents act at once."""
+        """All agents act at once. `reward` and `terminated` are `[agents]`."""
 
 
 @runtime_checkable
 class ZeroSumEnv(Protocol):
-    """Two players who both see the state. The column player pays the row player the reward."""
+    """The protocol of a two-player zero-sum game given by functions, whose state both players see.
+
+    The column player pays the row player the reward. It is a pytree of settings with pure methods,
+    and never resets itself. `check_env` tests one. An optional `for_training()` gives a list with
+    one environment to train in instead. To be solved exactly, it must also be a `NumberedGame`.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class Tug:
+        ...     discount: float = 0.9
+        ...     def reset(self, key):
+        ...         return jnp.zeros(())
+        ...     def observe(self, place):
+        ...         return place[None]
+        ...     def legal(self, place):
+        ...         return jnp.ones(2, bool), jnp.ones(2, bool)
+        ...     def step(self, key, place, row, col):
+        ...         place += jnp.where(row == col, 1, -1)
+        ...         return jm.Step(place, jnp.trunc(place / 3), abs(place) == 3, jnp.bool(False))
+        >>> isinstance(Tug(), jm.ZeroSumEnv)
+        True
+    """
 
     @property
     def discount(self) -> float | Float[Array, ""]:
@@ -172,8 +277,9 @@ def check_members(name: str, value: object, protocol: type) -> None:
         raise ValueError(f"{name} must be an instance, such as {value.__name__}(), not the class")
     members = [member for member in dir(protocol) if not member.startswith("_")]
     if missing := [member for member in members if not hasattr(value, member)]:
+        article = "an" if protocol.__name__[0] in "AEIOU" else "a"
         raise ValueError(
-            f"{name} is a {type(value).__name__}: to be a {protocol.__name__}, it needs"
+            f"{name} is a {type(value).__name__}: to be {article} {protocol.__name__}, it needs"
             f" {', '.join(missing)}"
         )
     checks.check_pytree(name, value)

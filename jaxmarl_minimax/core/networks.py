@@ -10,10 +10,22 @@ from jaxtyping import Float, Int, PyTree
 
 
 class MLP(nn.Module):
-    """Layers of leaky ReLUs, which a rare large error cannot switch off for good.
+    """A multi-layer perceptron of leaky ReLUs, as a Flax module: the built-in learners' network.
 
-    It takes any pytree of `[batch, ...]` arrays, flattened and joined. Inside, the batch is the
-    last axis. A CPU then vectorises along it, however narrow the layers.
+    It takes any pytree of `[batch, ...]` arrays, flattened and joined, and gives
+    `[batch, outputs]`. Inside, the batch is the last axis, so a CPU vectorises along it however
+    narrow the layers. A rare large error cannot switch a leaky unit off for good.
+
+    Attributes:
+        hidden: The width of each hidden layer.
+        outputs: The width of the last layer, which is linear.
+
+    Example:
+        >>> import jax, numpy as np, jaxmarl_minimax as jm
+        >>> network, inputs = jm.MLP(hidden=(16,), outputs=3), np.ones((5, 4))
+        >>> params = jax.eval_shape(network.init, jax.random.key(0), inputs)
+        >>> jax.eval_shape(network.apply, params, inputs).shape
+        (5, 3)
     """
 
     hidden: tuple[int, ...]

@@ -13,7 +13,7 @@ Outcomes = Sequence[tuple[Real[ArrayLike, ""], Step]]
 
 @runtime_checkable
 class NumberedGame(Protocol):
-    """What the exact solvers need of a game that is given by functions.
+    """The protocol of a two-player game that the exact solvers take without tables.
 
     A `ZeroSumEnv` has `discount` and `legal` already. The rest lists what `reset` and `step` draw
     from. If every move leads to a higher number, one backward pass solves the game.
@@ -24,8 +24,8 @@ class NumberedGame(Protocol):
     Example:
         >>> import jaxmarl_minimax as jm
         >>> env = jm.make("large-soccer")
-        >>> isinstance(env, NumberedGame), env.state_count, env.state_at(7)
-        (True, 7996000, State(a=0, b=4, holder=1))
+        >>> isinstance(env, jm.NumberedGame), env.state_count
+        (True, 7996000)
     """
 
     @property

@@ -22,7 +22,23 @@ _DERIVED = "jaxmarl_minimax.derived"
 
 
 def static(*, metadata: Mapping[str, object] | None = None, **options: Any) -> Any:
-    """Mark a field as part of the compiled program, such as a size, rather than as a leaf."""
+    """Mark a field of a `frozen` class as part of the compiled program, such as a size.
+
+    Its value must be hashable, and each new value compiles anew. Every other field is traced.
+
+    Args:
+        metadata: As for `dataclasses.field`.
+        **options: For `dataclasses.field`, such as `default`.
+
+    Example:
+        >>> import jax, jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class Walk:
+        ...     stride: float = 0.1
+        ...     agents: int = jm.static(default=4)
+        >>> jax.tree.leaves(Walk())
+        [0.1]
+    """
     return dataclasses.field(metadata={**(metadata or {}), "static": True}, **options)
 
 
@@ -45,13 +61,25 @@ def untraced(*, metadata: Mapping[str, object] | None = None, **options: Any) ->
     frozen_default=True, field_specifiers=(static, derived, untraced, dataclasses.field)
 )
 def frozen[T](cls: type[T]) -> type[T]:
-    """Make `cls` a frozen dataclass and a pytree.
+    """Make a class a frozen dataclass and a pytree, as environments and learners are.
 
-    Every field is a leaf unless it is static: made by `static`, or marked as JAX and Flax mark
-    theirs, with `static=True` or `pytree_node=False` in its metadata.
+    Fields are leaves, so a grid over them compiles once. The exceptions are static: those made by
+    `static`, or marked as JAX and Flax mark theirs, with `static=True` or `pytree_node=False` in
+    their metadata.
 
     JAX rebuilds pytrees around batched arrays and placeholders, so rebuilding skips `__init__`.
     That leaves `__post_init__` free to check and convert what the user passed.
+
+    Args:
+        cls: A class with annotated fields.
+
+    Example:
+        >>> import jax, jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class Settings:
+        ...     rate: float = 0.25
+        >>> jax.tree.map(lambda x: 2 * x, Settings()).rate
+        0.5
     """
     cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]

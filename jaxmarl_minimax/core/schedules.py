@@ -14,13 +14,24 @@ from jaxmarl_minimax.core.pytree import Number, frozen
 
 
 class Clock(NamedTuple):
-    """The steps taken so far, and the length of the whole run."""
+    """How far a run has got. Learners and schedules are given one at each step.
 
-    step: Int[Array, ""] | np.int32
-    steps: Int[Array, ""] | np.int32
+    Attributes:
+        step: The steps taken so far.
+        steps: The length of the whole run.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> jm.Clock(step=250, steps=1000).progress.item()
+        0.25
+    """
+
+    step: Int[Array, ""] | np.int32 | int
+    steps: Int[Array, ""] | np.int32 | int
 
     @property
     def progress(self) -> Float[Array, ""]:
+        """`step / steps`, from 0 to 1."""
         return jnp.float32(self.step) / jnp.float32(self.steps)
 
 
@@ -33,7 +44,22 @@ class Schedule(Protocol):
 
 @frozen
 class Linear:
-    """A straight line from `start` to `end` over the run."""
+    """A schedule that goes in a straight line over the run.
+
+    It stretches over the run's `steps`, so a short run is not the start of a long one:
+
+        rate = start + (end - start) * step / steps
+
+    Attributes:
+        start: The rate at the first step, from 0 to 1.
+        end: The rate at the end.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> halfway, visits = jm.Clock(step=500, steps=1000), jnp.int32(0)
+        >>> jm.Linear(1.0, 0.5)(halfway, visits).item()
+        0.75
+    """
 
     start: Number
     end: Number
@@ -48,22 +74,43 @@ class Linear:
 
 @frozen
 class Directed(Linear):
-    """`Linear` exploration that seeks out what has rarely been tried. Only `MinimaxQ` takes it.
+    """A `Linear` schedule of count-based exploration. Only `MinimaxQ` takes it.
 
-    Each action has a novelty: the expected discounted sum of 1 / visits over the joint actions
-    that follow it, as in count-based exploration (Strehl and Littman 2008). An exploring step
-    favours the most novel. The sides take turns at exploring more and less, about the same mean.
+    An exploring step favours the action with the most novelty, which is learnt beside Q:
+
+        novelty(s, a) = expected sum over t of  discount^t / visits(s[t], a[t], b[t])
+
+    The two sides take turns at exploring more and less than the schedule says.
 
     Example:
         >>> import jaxmarl_minimax as jm
-        >>> jm.MinimaxQ(exploration=Directed(0.8, 0.2)).exploration.end
-        0.2
+        >>> learner = jm.MinimaxQ(exploration=jm.Directed(0.8, 0.2))
+
+    References:
+        Strehl and Littman, "An analysis of model-based interval estimation for Markov decision
+        processes", 2008.
     """
 
 
 @frozen
 class Ramp:
-    """A straight line from `start` to `end` over the first `share` of the run, and then level."""
+    """A schedule that goes in a straight line over the first part of the run, and is then level.
+
+    With progress = step / steps:
+
+        rate = start + (end - start) * min(progress / share, 1)
+
+    Attributes:
+        start: The rate at the first step, from 0 to 1.
+        end: The rate once the ramp is over.
+        share: The share of the run that the ramp takes.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> halfway, visits = jm.Clock(step=500, steps=1000), jnp.int32(0)
+        >>> jm.Ramp(1.0, 0.25, share=0.1)(halfway, visits).item()
+        0.25
+    """
 
     start: Number
     end: Number
@@ -80,7 +127,22 @@ class Ramp:
 
 @frozen
 class Geometric:
-    """From `start` to `end` over the run, by the same factor at every step."""
+    """A schedule of exponential decay, by the same factor at every step.
+
+    With progress = step / steps:
+
+        rate = start * (end / start) ** progress
+
+    Attributes:
+        start: The rate at the first step, in (0, 1].
+        end: The rate at the end.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> halfway, visits = jm.Clock(step=500, steps=1000), jnp.int32(0)
+        >>> round(jm.Geometric(1.0, 0.01)(halfway, visits).item(), 4)
+        0.1
+    """
 
     start: Number
     end: Number
@@ -95,9 +157,20 @@ class Geometric:
 
 @frozen
 class ByVisits:
-    """`scale / (scale + earlier visits)`: 1 at first. A scale of 1 makes a step size a plain mean.
+    """A schedule that falls with visit counts, and does not depend on the run's length.
 
-    A step size counts visits to the joint action being updated, and exploration those to the state.
+    A step size counts the visits to the joint action that is updated, and exploration those to the
+    state. A network has no counts, and takes the run's steps instead.
+
+        rate = scale / (scale + earlier visits)
+
+    Attributes:
+        scale: The visits after which the rate has halved. With 1, a step size gives a plain mean.
+
+    Example:
+        >>> import jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> jm.ByVisits(1.0)(jm.Clock(step=500, steps=1000), visits=jnp.int32(3)).item()
+        0.25
     """
 
     scale: Number
@@ -109,8 +182,8 @@ class ByVisits:
     def suited_to(cls, discount: Float[Array, ""]) -> "ByVisits":
         """A step size whose scale is half the horizon, and 5 where there is no discount.
 
-        Values forget their start as visits ** -(scale * (1 - discount)). Half the horizon is the
-        least scale at which that keeps pace with the noise, which falls as visits ** -0.5.
+        Values forget their start as `visits ** -(scale * (1 - discount))`. Half the horizon is the
+        least scale at which that keeps pace with the noise, which falls as `visits ** -0.5`.
         """
         return cls(jnp.where(discount < 1, jnp.maximum(0.5 / (1 - discount), 1), 5))
 

@@ -33,10 +33,24 @@ _MOST_CHECKED_STATES = 2**25
 def check_env(env: Environment) -> None:
     """Play a `TeamEnv`, `SwarmEnv` or `ZeroSumEnv` at random, and name its first fault.
 
-    If it is also a `NumberedGame`, that side of it is checked too, and compared with the play.
+    It plays under `jit` and `vmap`, and finds a missing member, code that cannot be traced, a wrong
+    shape or dtype, a state that changes type, NaN, an episode past the horizon, and randomness that
+    does not come from the key. A `NumberedGame`'s listed outcomes are compared with the play.
+
+    Args:
+        env: What to check.
 
     Raises:
         ValueError: At that fault.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class Draft:
+        ...     actions, horizon = 2, 20
+        >>> jm.check_env(Draft())
+        Traceback (most recent call last):
+        ValueError: env is a Draft: to be a SwarmEnv, it needs observe, reset, step
     """
     check_members("env", env, protocol := intended_protocol(env))
     keys = jax.random.split(jax.random.key(0), _PARALLEL)

@@ -28,7 +28,15 @@ from jaxmarl_minimax.envs.transitions import Sparse, outcome_tables
 
 @frozen
 class MarkovGame:
-    """S states, A row actions, B column actions, and K possible outcomes of each joint action.
+    """A two-player zero-sum Markov game (a stochastic game), as tables. It is a pytree.
+
+    It has S states, A row actions, B column actions, and K possible outcomes of each joint action.
+    `reward`, `successor`, `prob` and `terminal` are `[S, A, B, K]`. Both players move at once, and
+    the row player maximises what the column player minimises:
+
+        E[reward[0] + discount reward[1] + discount^2 reward[2] + ...]
+
+    `from_matrix`, `from_dense` and `from_rules` are shorter ways to build one.
 
     Attributes:
         reward: What the column player pays the row player at each outcome.
@@ -43,6 +51,15 @@ class MarkovGame:
         masked: Whether any action is illegal. Games in which none is skip the masks' cost.
         names: What the states and actions are called, if they have names.
         recipe: How `make` built the game, if it did.
+
+    Example:
+        >>> import numpy as np, jaxmarl_minimax as jm
+        >>> reward = np.array([[1, -1], [-1, 1]]).reshape(1, 2, 2, 1)
+        >>> jm.MarkovGame(reward, successor=0 * reward, prob=np.ones_like(reward), discount=0.5)
+        MarkovGame([S, A, B, K]=(1, 2, 2, 1), discount=0.5)
+
+    References:
+        Shapley, "Stochastic games", 1953.
     """
 
     reward: Float[Array, "S A B K"]
@@ -89,9 +106,18 @@ class MarkovGame:
     def from_matrix(
         cls, payoff: Table | Frame, *, repeated: bool = False, discount: ArrayLike = 0.9
     ) -> Self:
-        """One play of a matrix game, then the end; or, if `repeated`, plays without end.
+        """A matrix game, as a Markov game with one state.
 
-        A pandas DataFrame's index and columns name the actions.
+        Args:
+            payoff: The row player's payoffs, `[A, B]`. A pandas DataFrame's index and columns name
+                the actions.
+            repeated: Whether it is played without end, or only once.
+            discount: From 0 to 1.
+
+        Example:
+            >>> import jaxmarl_minimax as jm
+            >>> jm.MarkovGame.from_matrix([[1, -1], [-1, 1]], repeated=True)
+            MarkovGame([S, A, B, K]=(1, 2, 2, 1), discount=0.9)
         """
         checks.check_flag("repeated", repeated)
         matrix = as_table("payoff", payoff, "[A, B]")
@@ -126,6 +152,11 @@ class MarkovGame:
             initial: The distribution of the first state, or that state's index.
             row_legal: The row player's legal actions, `[S, A]`. By default all are.
             col_legal: The same for the column player.
+
+        Example:
+            >>> import numpy as np, jaxmarl_minimax as jm
+            >>> jm.MarkovGame.from_dense(np.ones((4, 2, 3)), np.full((4, 2, 3, 4), 0.25))
+            MarkovGame([S, A, B, K]=(4, 2, 3, 4), discount=0.9)
         """
         reward, successor, prob = outcome_tables(reward, transition, row_legal, col_legal)
         return cls(reward, successor, prob, None, row_legal, col_legal, initial, discount)
@@ -155,9 +186,10 @@ class MarkovGame:
             max_states: When to give up.
 
         Example:
+            >>> import jaxmarl_minimax as jm
             >>> def outcomes(left, a, b):
             ...     return [(1, a == b, left - 1 if left > 1 else None)]
-            >>> MarkovGame.from_rules(3, outcomes, "HT", "HT").names.states
+            >>> jm.MarkovGame.from_rules(3, outcomes, "HT", "HT").names.states
             (3, 2, 1)
         """
         checks.check_number("discount", discount, 0, 1)
@@ -174,7 +206,18 @@ class MarkovGame:
         row: Iterable[Hashable] | None = None,
         col: Iterable[Hashable] | None = None,
     ) -> Self:
-        """A copy with names for its states or actions. The others keep their names or numbers."""
+        """A copy with names for its states or actions. The others keep their names or numbers.
+
+        Args:
+            states: A distinct name for each state.
+            row: One for each of the row player's actions.
+            col: One for each of the column player's.
+
+        Example:
+            >>> import jaxmarl_minimax as jm
+            >>> jm.make("matching-pennies").named(row="HT", col="HT").names.row
+            ('H', 'T')
+        """
         old = self._names()
         given = (states, old.states), (row, old.row), (col, old.col)
         names = Names(*(kept if new is None else new for new, kept in given))
@@ -185,14 +228,30 @@ class MarkovGame:
         return game
 
     def values_by_name(self, values: Table) -> dict[Hashable, float]:
-        """`{state: value}`, from an array `[S]`."""
+        """`{state: value}`, from an array `[S]`.
+
+        Example:
+            >>> import jaxmarl_minimax as jm
+            >>> jm.make("matching-pennies").named(states=["toss"]).values_by_name([0.0])
+            {'toss': 0.0}
+        """
         checks.check_shape("values", values, self.initial.shape, "[S]")
         return dict(zip(self._names().states, np.asarray(values).tolist(), strict=True))
 
     def policy_by_name(
         self, policy: Table, *, player: Literal["row", "col"] = "row"
     ) -> dict[Hashable, dict[Hashable, float]]:
-        """`{state: {action: probability}}`, over the legal actions, from an array `[S, A]`."""
+        """`{state: {action: probability}}`, over the legal actions, from an array `[S, A]`.
+
+        Args:
+            policy: The probabilities.
+            player: Whose policy it is.
+
+        Example:
+            >>> import jaxmarl_minimax as jm
+            >>> jm.make("matching-pennies").named(["toss"], "HT").policy_by_name([[0.25, 0.75]])
+            {'toss': {'H': 0.25, 'T': 0.75}}
+        """
         checks.check_choice("player", player, ["row", "col"])
         names, legal = self._names(), np.asarray(getattr(self, f"{player}_legal"))
         checks.check_shape("policy", policy, legal.shape, "[states, actions]")
@@ -206,14 +265,26 @@ class MarkovGame:
         return self.names or Names(*map(range, self.reward.shape[:3]))
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy with some fields changed. It keeps the names, if they still fit."""
+        """A checked copy with some fields changed. It keeps the names, if they still fit.
+
+        Example:
+            >>> import jaxmarl_minimax as jm
+            >>> jm.make("matching-pennies").replace(discount=0.5).discount.item()
+            0.5
+        """
         game = dataclasses.replace(self, **changes)
         if self.names and self.names.shape == game.reward.shape[:3]:
             assign(game, names=self.names)
         return game
 
     def mirrored(self) -> Self:
-        """The same game from the other side: the column player takes the rows, and maximises."""
+        """The same game from the other side: the column player takes the rows, and maximises.
+
+        Example:
+            >>> import jaxmarl_minimax as jm
+            >>> jm.MarkovGame.from_matrix([[1, 2]]).mirrored().reward[0, :, :, 0].tolist()
+            [[-1.0], [-2.0]]
+        """
         names = "reward", "successor", "prob", "terminal"
         tables = {
             name: checks.real_array(name, getattr(self, name)).swapaxes(1, 2) for name in names
@@ -229,7 +300,8 @@ class MarkovGame:
         `[steps, S]`. The discount stays, and observations gain the share of the steps taken.
 
         Example:
-            >>> game = MarkovGame.from_matrix([[4, 1], [1, 2]], repeated=True, discount=1)
+            >>> import jaxmarl_minimax as jm
+            >>> game = jm.MarkovGame.from_matrix([[4, 1], [1, 2]], repeated=True, discount=1)
             >>> game.with_horizon(3).reward.shape
             (3, 2, 2, 1)
         """

@@ -10,14 +10,41 @@ if TYPE_CHECKING:
 
 
 def to_jaxmarl(env: Environment, horizon: int | None = None) -> "JaxMARLEnv":
-    """`env` as a JaxMARL `MultiAgentEnv`. A two-player game is cut short after `horizon` steps."""
+    """An environment as a JaxMARL `MultiAgentEnv`. It needs the extra `jaxmarl`.
+
+    `done` is either kind of ending, and `info` has `terminated` and `truncated`. An action that
+    `get_avail_actions` forbids pays NaN.
+
+    Args:
+        env: Any environment. A swarm's agents are `agent_0`, `agent_1` and so on, a `TeamEnv`'s are
+            named after their teams, and a two-player game's are `row` and `col`.
+        horizon: A two-player game's time limit: 1,000 steps by default.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> jm.to_jaxmarl(jm.make("pursuit", agents=2)).agents
+        ['agent_0', 'agent_1']
+    """
     from jaxmarl_minimax.interop.to_jaxmarl import JaxMARLEnv
 
     return JaxMARLEnv(env, horizon)
 
 
 def to_pettingzoo(env: Environment, horizon: int | None = None) -> "PettingZooEnv":
-    """`env` as a PettingZoo `ParallelEnv`. A two-player game is cut short after `horizon` steps."""
+    """An environment as a PettingZoo `ParallelEnv`. It needs the extra `pettingzoo`.
+
+    The legal actions are in `infos[agent]["action_mask"]`, and any other raises `ValueError`.
+
+    Args:
+        env: Any environment. A swarm's agents are `agent_0`, `agent_1` and so on, a `TeamEnv`'s are
+            named after their teams, and a two-player game's are `row` and `col`.
+        horizon: A two-player game's time limit: 1,000 steps by default.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> jm.to_pettingzoo(jm.make("matching-pennies")).possible_agents
+        ['row', 'col']
+    """
     from jaxmarl_minimax.interop.to_pettingzoo import PettingZooEnv
 
     return PettingZooEnv(env, horizon)

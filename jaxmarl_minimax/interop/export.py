@@ -68,10 +68,14 @@ def export(
         from_state: In a two-player game, whether the file takes the state, and works out the
             features itself. It does so anyway if the policy needs more of the state than those.
 
+    Returns:
+        The file's `inputs` and `outputs`, each a dictionary from names to types and shapes; how
+        many inputs were `checked`; and the `agreement` on them.
+
     Example:
-        >>> import jaxmarl_minimax as jm
-        >>> export(jm.load("runs/swarm").policy(), "policy.onnx").outputs  # doctest: +SKIP
-        {'actions': 'int32[batch]'}
+        >>> import numpy as np, jaxmarl_minimax as jm
+        >>> jm.export(np.array([[0.25, 0.75], [1.0, 0.0]]), "policy.onnx").outputs
+        {'probabilities': 'float32[batch, 2]'}
     """
     for module in ("onnx", "onnxruntime"):
         require(module, "onnx")

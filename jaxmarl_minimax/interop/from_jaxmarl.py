@@ -230,12 +230,21 @@ class JaxMARLSwarm(_Adapter):
 def from_jaxmarl(
     source: "Env | str", horizon: int | None = None, **options: object
 ) -> JaxMARLSwarm | JaxMARLTeams:
-    """A JaxMARL environment as a swarm, or as a `TeamEnv` if it has several teams.
+    """A JaxMARL environment as a `SwarmEnv`, or as a `TeamEnv` if it has several teams.
+
+    Its actions must be discrete. JaxMARL has one `done` for both kinds of ending: one that only the
+    time limit brings about becomes a truncation, and any other a termination. It needs the extra
+    `jaxmarl`.
 
     Args:
         source: The environment, or the name that `jaxmarl.make` knows it by.
         horizon: The most steps in an episode. By default it follows from the time limit.
         **options: For `jaxmarl.make`. SMAX's `scenario` and Overcooked's `layout` may be names.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> jm.from_jaxmarl("MPE_simple_spread_v3").actions
+        5
     """
     with _opened(source, chosen := Options.of(options)) as env:
         kind = JaxMARLSwarm if len(roster_of(env)) == 1 else JaxMARLTeams

@@ -34,6 +34,16 @@ def save_game(game: MarkovGame, path: str | os.PathLike[str]) -> None:
     """Write a game, and its names, to a `.npz` file that `make` reads.
 
     Names that are strings, numbers or tuples of them come back as they were, and others as text.
+
+    Args:
+        game: What to save.
+        path: The file, whose name ends in `.npz`.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> jm.save_game(jm.make("rock-paper-scissors"), "game.npz")
+        >>> jm.make("game.npz")
+        MarkovGame([S, A, B, K]=(1, 3, 3, 1), discount=0.9)
     """
     check_game(game)
     if Path(path).suffix.lower() != ".npz":

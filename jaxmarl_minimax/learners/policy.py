@@ -18,7 +18,10 @@ from jaxmarl_minimax.envs.teams import Environment, Teams, as_teams
 
 @frozen
 class Policy:
-    """An `Agent`'s policy with its parameters. It is a function, and a pytree.
+    """A trained network's policy. It is a function, and a pytree.
+
+    `Result.policy` and `Experiment.policy` return one, outside a `MarkovGame`. A recurrent one is
+    called with a `View`, whose `memory` is from `initial_memory` and then from `remember`.
 
     | Called with | It returns |
     | --- | --- |
@@ -27,9 +30,25 @@ class Policy:
     | A `View` of a batch of agents | Each one's probabilities, `[batch, actions]` |
 
     Attributes:
+        agent: The learner that trained it.
+        team: The team that it plays.
+        params: The network's parameters.
         greedy: Whether episodes play its likeliest action, as a lone team's do, or sample one.
         shapes: By path, the shapes in one agent's observation.
         layout: The structure and types of one agent's `View`, if `of` made the policy.
+
+    Example:
+        >>> import numpy as np, jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.make("pursuit"), jm.SharedDQN("mlp", hidden=1))
+        >>> policies = {  # as train returns them
+        ...     "network/params/weights_0": np.zeros((1, 4)),
+        ...     "network/params/biases_0": np.zeros(1),
+        ...     "network/params/weights_1": np.zeros((9, 1)),
+        ...     "network/params/biases_1": np.eye(9)[5],
+        ... }
+        >>> policy = experiment.policy(policies)
+        >>> policy(np.zeros((3, 4))).tolist()
+        [5, 5, 5]
     """
 
     agent: Agent
@@ -41,6 +60,7 @@ class Policy:
 
     @classmethod
     def of(cls, agent: Agent, env: Teams, name: str, params: PyTree) -> Self:
+        """The policy of the team `name` in `env`, with these parameters."""
         # A new function, or JAX would give the shapes that it found before the code was edited.
         views = jax.eval_shape(lambda x: x.observe(x.reset(jax.random.key(0))), env)
         view = views[name]._replace(global_features=None)
@@ -92,14 +112,15 @@ class Policy:
         return decision
 
     def probabilities(self, view: View) -> Float[Array, "batch actions"]:
+        """Each action's probability, for each agent of a batch."""
         return as_probabilities(self.decide(view), self.team.actions)
 
     def initial_memory(self, batch: int) -> PyTree:
-        """None, unless the policy is recurrent."""
+        """The memory of `batch` agents at the start of an episode; None unless it is recurrent."""
         return Hooks(self.agent).initial_memory(self.team, batch)
 
     def remember(self, view: View, actions: Int[Array, "batch"]) -> PyTree:
-        """The next step's `view.memory`."""
+        """The next step's `view.memory`, once these actions have been taken."""
         return Hooks(self.agent).remember(self.params, self.team, view, actions)
 
     def values(self, view: View) -> Float[Array, "batch"] | None:

@@ -79,8 +79,9 @@ def evaluate(
 
     Example:
         >>> import jaxmarl_minimax as jm
-        >>> evaluate(jm.make("pursuit"), "scripted", episodes=8)["clean"].item()
-        1.0
+        >>> policies = {"row": [1.0, 0.0], "col": [0.0, 1.0]}
+        >>> jm.evaluate(jm.make("matching-pennies"), policies, episodes=8)["return"].item()
+        -1.0
     """
     teams = as_teams(env)
     episodes = default_episodes(teams) if episodes is None else episodes

@@ -48,9 +48,13 @@ def match(
         horizon: The most steps in a sampled episode. By default a `TeamEnv`'s own. A `ZeroSumEnv`
             is played until the discount leaves a weight of 1e-4, or for 10,000 steps.
 
+    Returns:
+        The first team's expected discounted payoff, `value`; the probabilities `win`, `loss` and
+        `draw`; `percent_won`, of the games decided; and the expected `length`.
+
     Example:
         >>> import jaxmarl_minimax as jm
-        >>> match(jm.make("rock-paper-scissors"), [1, 0, 0], [0.5, 0.125, 0.375]).percent_won.item()
+        >>> jm.match(jm.make("matching-pennies"), [1.0, 0.0], [0.75, 0.25]).percent_won.item()
         75.0
     """
     if isinstance(game, MarkovGame):

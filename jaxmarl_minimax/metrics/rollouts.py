@@ -128,11 +128,15 @@ def rollout(
         seed: Which: a whole number, or a JAX key.
         horizon: The most steps. By default the environment's, and 400 in a two-player game.
 
+    Returns:
+        The `states`, `observations`, `actions` and `rewards`, which lead with `[episode, step]`,
+        and each episode's `length`. With several teams, all but `states` are dictionaries by team.
+
     Example:
         >>> import jaxmarl_minimax as jm
-        >>> played = rollout(jm.make("matching-pennies"), {"row": [1, 0], "col": [0, 1]}, horizon=2)
-        >>> played.rewards["row"].tolist(), played.length.tolist()
-        ([[-1.0, 0.0]], [1])
+        >>> played = jm.rollout(jm.make("pursuit", agents=3, horizon=2), "random")
+        >>> played.actions.shape, played.states.pursuers.shape
+        ((1, 2, 3), (1, 3, 3, 2))
     """
     if horizon is not None:
         checks.check_count("horizon", horizon)
@@ -148,10 +152,24 @@ def rollout(
 def trajectories(
     env: Environment, policy: PoliciesLike, episodes: int = 1, seed: checks.Seed = 0
 ) -> dict[str, Array]:
-    """The places in the episodes that `evaluate` scores, as the start and then every step.
+    """The positions in the pursuit's or the chase's episodes: the start, and then every step.
 
-    For the pursuit: `pursuers` as `[episode, step, agent, 2]`, `target` as `[episode, step, 2]`
-    and `collided` as `[episode, step, agent]`. The frame that ends an episode repeats.
+    They are the episodes that `evaluate` scores. The frame that ends an episode repeats.
+
+    Args:
+        env: The pursuit or the chase. `rollout` records any environment.
+        policy: As for `evaluate`.
+        episodes: How many.
+        seed: Which: a whole number, or a JAX key.
+
+    Returns:
+        `pursuers` as `[episode, step, agent, 2]` and `target` as `[episode, step, 2]`. The pursuit
+        adds `collided`, and any `obstacles`, with NaN for those that an episode did not draw.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> jm.trajectories(jm.make("pursuit", agents=3, horizon=2), "random")["target"].shape
+        (1, 3, 2)
     """
     if (frame := getattr(env, "trajectory_frame", None)) is None:
         raise ValueError(

@@ -35,6 +35,17 @@ def animate(path: Path | str, played: Episodes, episode: int = 0) -> None:
 
     A lone agent's bars are its mixed strategy, with the action that it drew in colour. A larger
     team's are the shares of its agents that took each action, unless the game has a picture.
+
+    Args:
+        path: The file.
+        played: What `rollout` returned.
+        episode: Which of its episodes.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> from jaxmarl_minimax import plots
+        >>> env = jm.make("pursuit", agents=3, horizon=2)
+        >>> plots.animate("episode.gif", jm.rollout(env, "random"))
     """
     one = _episode(played, episode)
     shown, account = presentation_of(one.env), Account(one)
@@ -62,7 +73,24 @@ def animate(path: Path | str, played: Episodes, episode: int = 0) -> None:
 
 
 def snapshot(axes: Axes, played: Episodes, step: int | None = None, episode: int = 0) -> None:
-    """Draw one frame of a game's picture, by default the last, to be saved in any format."""
+    """Draw one frame of a game's picture, by default the last, to be saved in any format.
+
+    Soccer, the pursuit and the chase have pictures. An environment of your own gets one from a
+    method `render(axes, state)`.
+
+    Args:
+        axes: Where to draw.
+        played: What `rollout` returned.
+        step: Which frame, from 0.
+        episode: Which of the episodes.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> from jaxmarl_minimax import plots
+        >>> env = jm.make("pursuit", agents=3, horizon=2)
+        >>> with plots.figure() as drawing:
+        ...     plots.snapshot(drawing.subplots(), jm.rollout(env, "random"), step=1)
+    """
     one = _episode(played, episode)
     if not (shown := presentation_of(one.env)).has_picture:
         raise ValueError(f"a {type(one.env).__name__} has no picture; give it a method render")

@@ -25,7 +25,18 @@ _ENDINGS = 4  # that `plot` draws
 def animate_chase(
     path: Path | str, panels: Mapping[str, tuple[Chase, PoliciesLike]], *, seed: int = 0
 ) -> None:
-    """Save a GIF of one episode of each labelled (environment, policies), side by side."""
+    """Save a GIF of one episode of each labelled (environment, policies), side by side.
+
+    Args:
+        path: The file.
+        panels: By title, a chase and its teams' policies, as `evaluate` takes them.
+        seed: Which episode.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> from jaxmarl_minimax import plots
+        >>> plots.animate_chase("chase.gif", {"Random": (jm.make("chase", horizon=2), "random")})
+    """
     episodes = {label: rollout(*x, seed=seed).episode(0) for label, x in panels.items()}
     bodies.side_by_side(path, episodes)
 

@@ -31,7 +31,17 @@ _STYLE = {
 
 @contextlib.contextmanager
 def figure(*paths: Path | str, size: tuple[float, float] = (3.4, 2.5)) -> Iterator[Figure]:
-    """A figure in print style, saved to each of `paths` at the end. `size` is in inches."""
+    """A matplotlib figure in print style, saved when the `with` block ends.
+
+    Args:
+        *paths: Where to save it. Each file's extension gives its format.
+        size: Its width and height in inches. The default is one column of a paper.
+
+    Example:
+        >>> from jaxmarl_minimax import plots
+        >>> with plots.figure("line.pdf") as drawing:
+        ...     _ = drawing.subplots().plot([0, 1], [1, 0])
+    """
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         drawing = Figure(figsize=size, layout="constrained")
         yield drawing
@@ -50,6 +60,20 @@ def band(
     """Draw the mean of `[seed, step]` curves, and shade the middle 80% of seeds.
 
     Failed runs break the line and are counted in the label, as for `interval`.
+
+    Args:
+        axes: Where to draw.
+        curves: A metric over `(seed, step)`, so select a grid point first.
+        label: The line's, in a legend.
+        color: By default the axes' next.
+        band_label: The shaded band's, in a legend.
+
+    Example:
+        >>> import numpy as np, xarray
+        >>> from jaxmarl_minimax import plots
+        >>> curves = xarray.DataArray(np.random.rand(8, 3), {"seed": range(8), "step": [0, 5, 10]})
+        >>> with plots.figure() as drawing:
+        ...     plots.band(drawing.subplots(), curves, "Minimax-Q")
     """
     label, curves = _counting_failures(label, curves), mask_failures(curves)
     low, high = curves.quantile([0.1, 0.9], "seed", skipna=False)
@@ -68,6 +92,20 @@ def interval(
 
     The line breaks where any seed has failed or is not finite. The label counts such seeds at the
     last step.
+
+    Args:
+        axes: Where to draw.
+        curves: A metric over `(seed, step)`, so select a grid point first.
+        label: The line's, in a legend.
+        statistic: As for `summarize`.
+        color: By default the axes' next.
+
+    Example:
+        >>> import numpy as np, xarray
+        >>> from jaxmarl_minimax import plots
+        >>> curves = xarray.DataArray(np.random.rand(8, 3), {"seed": range(8), "step": [0, 5, 10]})
+        >>> with plots.figure() as drawing:
+        ...     plots.interval(drawing.subplots(), curves, "Minimax-Q", statistic="iqm")
     """
     summary, label = summarize(curves, statistic), _counting_failures(label, curves)
     _shaded(axes, summary.estimate, summary.low, summary.high, label, color, None)

@@ -39,6 +39,17 @@ def animate_pursuit(
     """Save a GIF of one episode of each labelled (environment, policy), side by side.
 
     Play goes on after a collision, unless the environment has `collision_ends="all"`.
+
+    Args:
+        path: The file.
+        panels: By title, a pursuit and a policy, as `evaluate` takes one.
+        seed: Which episode.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> from jaxmarl_minimax import plots
+        >>> env = jm.make("pursuit", agents=3, horizon=2)
+        >>> plots.animate_pursuit("swarm.gif", {"Random": (env, "random")})
     """
     bodies.side_by_side(path, {label: _played_on(*x, seed) for label, x in panels.items()})
 
@@ -47,6 +58,21 @@ def action_field(axes: Axes, env: Pursuit, policy: Pursuer, *, seed: int = 0) ->
     """What one more pursuer would do at each place, among its neighbours as an episode ends.
 
     Places are relative to the target. A dot means that it would stay.
+
+    Args:
+        axes: Where to draw.
+        env: The pursuit.
+        policy: A `Policy`, or a function from observations to actions.
+        seed: Which episode.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> from jaxmarl_minimax import plots
+        >>> env = jm.make("pursuit", agents=3, horizon=2)
+        >>> def east_or_west(observations):
+        ...     return 1 + 4 * (observations[:, 0] > 0)
+        >>> with plots.figure() as drawing:
+        ...     plots.action_field(drawing.subplots(), env, east_or_west)
     """
     episode = _played_on(env, policy, seed)
     end = episode.state(episode.length)

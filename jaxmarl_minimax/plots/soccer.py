@@ -31,6 +31,22 @@ def pitch(
     """Colour each cell by its value to A, with B at `opponent`, and draw A's mixed policy there.
 
     An arrow's length is the probability of that move, and a dot's area that of standing still.
+
+    Args:
+        axes: Where to draw.
+        values: Each state's value to A, `[S]`, such as a solution's `values`.
+        policy: A's, `[S, 5]`.
+        opponent: B's row and column, from the top left.
+        has_ball: Whether A has the ball.
+        rows: The pitch's height.
+        cols: Its width.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxmarl_minimax import plots
+        >>> values, uniform = np.zeros(760), np.full((760, 5), 0.2)
+        >>> with plots.figure() as drawing:
+        ...     plots.pitch(drawing.subplots(), values, uniform, opponent=(2, 1))
     """
     a, b, holder = positions(rows * cols)
     checks.check_shape("values", values, a.shape, "[S]")
@@ -72,7 +88,23 @@ def animate_soccer(
     steps: int = 60,
     seed: int = 0,
 ) -> None:
-    """Save `steps` of play between two policies as a GIF. Each goal is followed by a kick-off."""
+    """Save `steps` of play between two policies as a GIF. Each goal is followed by a kick-off.
+
+    Args:
+        path: The file.
+        row: A's policy, `[S, 5]`.
+        col: B's.
+        rows: The pitch's height.
+        cols: Its width.
+        steps: How many moves to show.
+        seed: Which games.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxmarl_minimax import plots
+        >>> uniform = np.full((760, 5), 0.2)
+        >>> plots.animate_soccer("game.gif", uniform, uniform, steps=2)
+    """
     checks.check_count("steps", steps)
     played = rollout(soccer(rows, cols), (row, col), steps, seed, horizon=steps)
     real = np.asarray(played.playing)

@@ -17,7 +17,20 @@ _MOST_LABELLED = 12  # cells along a side
 
 
 def cross_play(axes: Axes, payoff: ArrayLike, rows: Sequence[str], cols: Sequence[str]) -> None:
-    """A heat map of each row policy's payoff against each column policy."""
+    """A heat map of each row policy's payoff against each column policy.
+
+    Args:
+        axes: Where to draw.
+        payoff: `[rows, cols]`, such as the `value` of `match(game, rows[:, None], cols)`.
+        rows: The row policies' names.
+        cols: The column policies'.
+
+    Example:
+        >>> from jaxmarl_minimax import plots
+        >>> names = ["Exact", "Random"]
+        >>> with plots.figure() as drawing:
+        ...     plots.cross_play(drawing.subplots(), [[0, 0.5], [-0.5, 0]], names, names)
+    """
     checks.check_shape("payoff", payoff, (len(rows), len(cols)), "[rows, cols]")
     table = np.asarray(payoff)
     limit = float(abs(table).max(initial=0, where=np.isfinite(table))) or 1
@@ -29,7 +42,20 @@ def cross_play(axes: Axes, payoff: ArrayLike, rows: Sequence[str], cols: Sequenc
 
 
 def heat_map(axes: Axes, values: xarray.DataArray, *, statistic: str = "mean") -> None:
-    """A statistic over seeds, for two swept settings. A cell with failed runs counts them."""
+    """Draw a statistic over seeds, for two swept settings. A cell with failed runs counts them.
+
+    Args:
+        axes: Where to draw.
+        values: A metric over two axes and `seed`, such as `result.final.exploitability`.
+        statistic: As for `summarize`.
+
+    Example:
+        >>> import numpy as np, xarray
+        >>> from jaxmarl_minimax import plots
+        >>> grid = {"env.discount": [0.5, 0.9], "learner.exploration": [0.1, 1], "seed": range(8)}
+        >>> with plots.figure() as drawing:
+        ...     plots.heat_map(drawing.subplots(), xarray.DataArray(np.random.rand(2, 2, 8), grid))
+    """
     summary = summarize(values, statistic)
     if summary.estimate.ndim != 2:
         raise ValueError(f"a heat map needs two axes besides seed, not {summary.estimate.dims}")

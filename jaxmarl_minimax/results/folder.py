@@ -35,7 +35,21 @@ _BYTES_PER_JSON_BYTE = 8
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """Read the results that `sweep(..., out=folder)` wrote, and warn of any failed runs."""
+    """Read the results that `sweep(..., out=folder)` wrote, and warn of any failed runs.
+
+    Nothing is unpickled, and no code that the folder names is imported.
+
+    Args:
+        folder: The sweep's `out`.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]))
+        >>> grid = {"learner.exploration": [0.1, 1.0]}
+        >>> _ = jm.sweep(experiment, seeds=8, steps=100, grid=grid, out="runs", progress=False)
+        >>> jm.load("runs").grid
+        {'learner.exploration': [0.1, 1.0]}
+    """
     result = read(Path(folder).expanduser())
     warn_of_failures(result.metrics)
     return result

@@ -49,7 +49,7 @@ class Timings:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
-    """A finished sweep.
+    """A finished sweep, as `sweep` and `load` return it.
 
     Attributes:
         metrics: Learning curves over `(*grid, seed, step)`. Their coordinate `run_failed` marks the
@@ -60,6 +60,17 @@ class Result:
         finite: Over `(*grid, seed)`, whether a run's policies and last metrics are all finite.
         timings: Where the time went.
         machine: The hardware and package versions that it ran on.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]))
+        >>> grid = {"learner.exploration": [0.1, 1.0]}
+        >>> result = jm.sweep(experiment, seeds=8, steps=100, grid=grid, progress=False)
+        >>> result.final.exploitability.shape, result.failed_runs
+        ((2, 8), [])
+        >>> result.policy(seed=3, point={"learner.exploration": 1.0}).round(3).tolist()
+        [[0.25, 0.75]]
+        >>> result.to_csv("curves.csv")
     """
 
     metrics: xarray.Dataset
@@ -106,17 +117,26 @@ class Result:
         return Labels({str(path): self.finite[path].values.tolist() for path in paths}, listed)
 
     def arrays(self, point: Point | None = None, *, tables: bool = False) -> dict[str, np.ndarray]:
-        """One grid point's `policies`, and if asked its `tables`, without padding."""
+        """One grid point's `policies`, and if asked its `tables`, without padding.
+
+        Args:
+            point: As for `experiment`.
+            tables: Whether to add the tables.
+
+        Returns:
+            By name, arrays that lead with an axis of seeds.
+        """
         return self.arrays_at(self.labels.find(point), tables=tables)
 
     def arrays_at(self, number: int, *, tables: bool = False) -> dict[str, np.ndarray]:
-        """The same, by the point's number."""
+        """`arrays`, by the grid point's number."""
         group, index = self.group_of(number), self.labels.index(number)
         shapes = group["policies"] | (group.get("tables", {}) if tables and self.tables else {})
         kept = self.policies | self.tables
         return {name: _unpadded(kept[name][index], shape) for name, shape in shapes.items()}
 
     def group_of(self, number: int) -> GroupShapes:
+        """The shapes of the arrays at the grid point with that number."""
         return self._groups[number]
 
     def policy(

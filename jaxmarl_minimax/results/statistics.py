@@ -31,20 +31,36 @@ LARGEST_RESAMPLE = 2048
 def summarize(
     values: xarray.DataArray, statistic: str = "mean", *, confidence: float = 0.95
 ) -> xarray.Dataset:
-    """Reduce the `seed` axis to an `estimate`, its interval from `low` to `high`, and `non_finite`.
+    """A statistic over seeds, with its bootstrap confidence interval.
 
-    `non_finite` counts the seeds whose value is not finite or whose run has failed. Where there
-    are any, the other three are NaN. One seed gives no interval.
+    The interval is the expanded percentile bootstrap's, from 2,000 resamples that repeat exactly.
+    With n seeds, t Student's quantile for the confidence, and Phi the normal distribution function,
+    it ends at these quantiles of the resamples:
+
+        Phi(-sqrt(n / (n - 1)) t)  and  Phi(sqrt(n / (n - 1)) t)
+
+    It never reaches beyond the lowest and highest seed, so 95% takes at least six seeds.
 
     Args:
         values: A metric, such as `result.final.exploitability`.
         statistic: `"mean"`, `"median"`, or `"iqm"`: the mean of the middle half.
         confidence: The level of the expanded percentile bootstrap interval.
 
+    Returns:
+        Over the other axes: the `estimate`, its interval from `low` to `high`, and `non_finite`,
+        the seeds whose value is not finite or whose run has failed. Where there are any, the other
+        three are NaN. One seed gives no interval.
+
     Example:
+        >>> import xarray, jaxmarl_minimax as jm
         >>> scores = xarray.DataArray([1.0, 2.0, 3.0, 100.0], dims="seed")
-        >>> summarize(scores, "iqm").estimate.item()
+        >>> jm.summarize(scores, "iqm").estimate.item()
         2.5
+
+    References:
+        - Hesterberg, "What teachers should know about the bootstrap", 2015.
+        - Agarwal et al., "Deep reinforcement learning at the edge of the statistical precipice",
+          2021.
     """
     _check_seeds(values)
     checks.check_choice("statistic", statistic, STATISTICS)
@@ -71,9 +87,27 @@ def compare(
     *,
     confidence: float = 0.95,
 ) -> xarray.Dataset:
-    """`summarize` of `first - second`, seed by seed, and `first_lower`: in what share of seeds.
+    """A paired comparison: `summarize` of `first - second`, seed by seed.
 
-    Pairing removes the luck that two settings share through their seeds. A tie counts as half.
+    Pairing removes the luck that two settings share through their seeds. Intervals are not
+    corrected for making many comparisons.
+
+    Args:
+        first: A metric, such as `result.final.exploitability` at one grid point.
+        second: Another, on the same seeds and steps.
+        statistic: As for `summarize`.
+        confidence: As for `summarize`.
+
+    Returns:
+        What `summarize` does, and `first_lower`: the share of seeds in which `first` is the lower,
+        with a tie as half.
+
+    Example:
+        >>> import xarray, jaxmarl_minimax as jm
+        >>> first = xarray.DataArray([1.0, 2.0, 3.0, 4.0], {"seed": range(4)})
+        >>> difference = jm.compare(first, first + [1, 1, 1, -1])
+        >>> difference.estimate.item(), difference.first_lower.item()
+        (-0.5, 0.75)
     """
     _check_seeds(first, second)
     try:

@@ -49,6 +49,7 @@ class GameSolution:
         upper: What `col` is shown to lose at most. The game's value lies between the two.
         gap: `upper - lower`.
         residual: The most that any value moved in the last iteration.
+        iterations: How many it took.
         converged: Whether the values have settled and the gap is small.
     """
 

@@ -30,12 +30,16 @@ def solve_game(
     max_iterations: ArrayLike = bellman.MAX_ITERATIONS,
     progress: bool | None = None,
 ) -> GameSolution:
-    """Solve a game, and prove what each policy guarantees against a best response.
+    """Solve a Markov game, and prove what each policy guarantees against a best response.
 
-    It runs Shapley's (1953) iteration, V(s) <- maxmin of r(s) + discount E[V(s')], with Newton
-    steps (Pollatschek and Avi-Itzhak 1969). Where play can stall, at or near discount 1, it goes
-    on by sparse linear solves. A large game, or one given by functions, is swept in place on every
-    core, and one with no cycles just once. It works in float64, and rounds to the game's precision.
+    It finds the fixed point of Shapley's value iteration, with the help of Newton steps:
+
+        Q(s, a, b) = E[reward + discount V(s')]
+        V(s) = max over p of  min over b of  sum_a p(a) Q(s, a, b)
+
+    Where play can stall, at or near discount 1, it goes on by sparse linear solves. A large game,
+    or one given by functions, is iterated in place on every core, and one with no cycles just once.
+    It works in float64, and rounds to the game's precision.
 
     Args:
         game: A `MarkovGame`, or a `NumberedGame`, which needs no tables.
@@ -44,12 +48,20 @@ def solve_game(
         max_iterations: When to give up, and report that it has not converged.
         progress: Whether sweeps show a bar on a terminal. By default those of a large game do.
 
+    Returns:
+        The `value` from the start, each state's `values` and `q`, and the policies `row` and `col`.
+        `lower` and `upper` are what those are proven to guarantee. Unless `converged`, all are NaN.
+
     Example:
         >>> import jaxmarl_minimax as jm
-        >>> game = jm.MarkovGame.from_matrix([[4, 1], [1, 2]], repeated=True, discount=0.5)
-        >>> solution = solve_game(game)
-        >>> round(solution.value.item(), 5), bool(solution.lower <= 3.5 <= solution.upper)
-        (3.5, True)
+        >>> solution = jm.solve_game(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]))
+        >>> solution.row.tolist(), bool(solution.lower <= 1.75 <= solution.upper)
+        ([[0.25, 0.75]], True)
+
+    References:
+        - Shapley, "Stochastic games", 1953.
+        - Pollatschek and Avi-Itzhak, "Algorithms for stochastic games with geometrical
+          interpretation", 1969.
     """
     if driver.is_functions(game):
         stages = driver.checked_functions(game)
@@ -82,15 +94,29 @@ def exploitability(
     tolerance: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Float[Array, "*batch"]:
-    """The game's value, less what `policy` gets against a best response, from the start.
+    """What a policy loses to a best response, compared with an equilibrium policy.
 
-    It is NaN if either calculation does not converge. Pass `solution` to save solving the game,
-    which a `symmetric` one never needs. The other arguments are as for `best_response`.
+    For the row player, with payoffs from the start distribution:
+
+        exploitability = the game's value - min over col of payoff(policy, col)
+
+    It is 0 just for an optimal policy. The two sides' exploitabilities add up to NashConv.
+
+    Args:
+        game: A `MarkovGame` or a `NumberedGame`.
+        policy: As for `best_response`.
+        player: Whose policy it is. By default the row player's, unless a `Policy` says otherwise.
+        solution: What `solve_game` gave, to save solving again. A `symmetric` game needs none.
+        tolerance: As for `solve_game`.
+        progress: As for `solve_game`.
+
+    Returns:
+        One number for each policy of the batch; NaN if either calculation does not converge.
 
     Example:
         >>> import jaxmarl_minimax as jm
-        >>> exploitability(jm.make("matching-pennies"), [0.75, 0.25]).item()
-        0.5
+        >>> jm.exploitability(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]), [1.0, 0.0]).item()
+        0.75
     """
     player = owner(policy, player)
     response = best_response(game, policy, player=player, tolerance=tolerance, progress=progress)

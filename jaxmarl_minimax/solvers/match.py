@@ -39,6 +39,7 @@ class Score:
 
     @property
     def draw(self) -> Float[Array, "*batch"]:
+        """The chance of neither a win nor a loss."""
         return jnp.maximum(1 - self.win - self.loss, 0)
 
     @property

@@ -25,7 +25,12 @@ _LANES = 16
 
 
 def solve_matrix(payoff: Table) -> MatrixSolution:
-    """Solve zero-sum games: max over x of min over y of `x @ payoff @ y`.
+    """Solve a zero-sum matrix game, or a batch of them: find a Nash equilibrium.
+
+    Over the mixed strategies x and y:
+
+        value = max over x of  min over y of  x @ payoff @ y
+        gap = max(payoff @ col) - min(row @ payoff)
 
     The gap is at most 1e-5 of a game's payoff range in float32, and 1e-6 in float64. The scale of
     the payoffs does not matter, and nor does a dominated action with a huge penalty. A game with a
@@ -35,10 +40,17 @@ def solve_matrix(payoff: Table) -> MatrixSolution:
     Args:
         payoff: The row player's payoffs, `[..., m, n]`. Leading axes are a batch.
 
+    Returns:
+        The `value`, the strategies `row` and `col`, and their duality `gap`.
+
     Example:
-        >>> solution = solve_matrix([[4, 1], [1, 2]])
+        >>> import jaxmarl_minimax as jm
+        >>> solution = jm.solve_matrix([[4, 1], [1, 2]])
         >>> solution.value.item(), solution.row.tolist()
         (1.75, [0.25, 0.75])
+
+    References:
+        von Neumann, "Zur Theorie der Gesellschaftsspiele", 1928.
     """
     matrix = payoff if isinstance(payoff, Array) else _from_host(payoff)
     if matrix.ndim < 2 or 0 in matrix.shape[-2:]:

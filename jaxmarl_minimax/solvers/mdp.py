@@ -27,6 +27,7 @@ class Response:
         value: The row player's payoff from the start distribution, whichever side responds.
         values: The same from each state.
         policy: The responder's policy, which is deterministic.
+        converged: Whether the values have settled.
     """
 
     value: Float[Array, "*batch"]

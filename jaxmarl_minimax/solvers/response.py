@@ -34,7 +34,12 @@ def best_response(
     max_iterations: ArrayLike = bellman.MAX_ITERATIONS,
     progress: bool | None = None,
 ) -> Response:
-    """The other side's best response to `policy`, by dynamic programming in float64.
+    """The other side's exact best response to `policy`.
+
+    A fixed policy leaves a Markov decision process, which is solved in float64 by modified policy
+    iteration. Against the row player's policy:
+
+        V(s) = min over b of  sum_a policy(s, a) E[reward + discount V(s')]
 
     Args:
         game: A `MarkovGame` or a `NumberedGame`.
@@ -45,6 +50,20 @@ def best_response(
         tolerance: As for `solve_game`.
         max_iterations: As for `solve_game`.
         progress: As for `solve_game`.
+
+    Returns:
+        The responder's deterministic `policy`, and the row player's payoffs against it: `value`
+        from the start, and `values` from each state. Unless `converged`, all are NaN.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> response = jm.best_response(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]), [1.0, 0.0])
+        >>> response.policy.tolist(), response.value.item()
+        ([[0.0, 1.0]], 1.0)
+
+    References:
+        Puterman and Shin, "Modified policy iteration algorithms for discounted Markov decision
+        problems", 1978.
     """
     player = owner(policy, player)
     if driver.is_functions(game):

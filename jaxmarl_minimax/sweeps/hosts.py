@@ -33,11 +33,18 @@ def connect(
 ) -> None:
     """Join the processes that will share each sweep. Call it in each, before any use of JAX.
 
+    Each process then calls `sweep` alike, with an `out` folder that they all share, and gets the
+    whole result. The coordinator has no authentication or encryption: use a trusted network.
+
     Args:
         coordinator: `HOST:PORT` of process 0, which listens on that address and no other.
         processes: How many there are.
         rank: This one's number, from 0.
         slurm: Whether to take whichever of these is missing from the variables that `srun` sets.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> jm.connect("10.0.0.1:7777", processes=2, rank=0)  # doctest: +SKIP
     """
     if slurm:
         coordinator = coordinator or _slurm_coordinator()

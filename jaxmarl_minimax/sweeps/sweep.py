@@ -51,7 +51,7 @@ def sweep(
             them by label. Every combination is run, on the same seeds. Or a list of settings,
             each a dictionary from paths to values, as for a random search.
         points: How many times to evaluate, evenly from step 0 to the end; or the steps themselves.
-        init: An earlier result. Seed k starts from its seed k, at the point with the same labels.
+        init: An earlier result. Seed k starts from its seed k, at the same grid point.
         keep_tables: Whether to keep what `init` needs beyond the policies, such as Q tables. By
             default they are kept if they take up to 256 MB.
         callback: Called as each batch is finished, once for each grid point in it, with those
@@ -63,10 +63,14 @@ def sweep(
             minute, or less often if saving would take over 5% of the time.
         progress: Whether to show progress on standard error. Failed runs are reported either way.
 
+    Returns:
+        The learning curves and final policies of every run.
+
     Example:
         >>> import jaxmarl_minimax as jm
-        >>> experiment = jm.Experiment(jm.make("matching-pennies"))
-        >>> result = sweep(experiment, seeds=8, steps=100, grid={"learner.exploration": [0.1, 1]})
+        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]))
+        >>> grid = {"learner.exploration": [0.1, 1.0]}
+        >>> result = jm.sweep(experiment, seeds=8, steps=100, grid=grid, progress=False)
         >>> result.metrics.exploitability.dims
         ('learner.exploration', 'seed', 'step')
     """

@@ -33,10 +33,11 @@ def challenge(
     horizon: int | None = None,
     seed: checks.Seed = 0,
 ) -> Scores:
-    """Train the other teams against `policy`, and play fresh games against them.
+    """Approximate exploitability: train the other teams against `policy`, and play fresh games.
 
-    A better challenger may exist, so the game's value less `value` is at most the policy's
-    exploitability, up to sampling error.
+    A better challenger may exist, so up to sampling error:
+
+        the game's value - value  <=  the policy's exploitability
 
     Args:
         env: Any environment with two teams or more.
@@ -58,6 +59,15 @@ def challenge(
         From the policy's own side: `value`, its mean payoff, discounted if the environment has a
         discount; and `win` and `loss`, the shares of games in which its undiscounted total is above
         and below the challenger's. The environment's own scores come with them.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> heads, learner = [1.0, 0.0], jm.QLearning()
+        >>> jm.challenge(jm.make("matching-pennies"), heads, 100, learner=learner)["value"].item()
+        -1.0
+
+    References:
+        Timbers et al., "Approximate exploitability: learning a best response", 2022.
     """
     teams, key = as_teams(env), evaluation_key(episodes, seed)
     if player is None and isinstance(policy, Policy) and policy.team.name in teams.names:

@@ -43,6 +43,16 @@ def check_learner(learner: Learner | Agent, env: Environment | None = None) -> N
 
     Raises:
         ValueError: At that fault.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class Draft:
+        ...     parallel, unroll = 64, 1
+        ...     def act(self, state, team, key, view, clock): ...
+        >>> jm.check_learner(Draft())
+        Traceback (most recent call last):
+        ValueError: learner is a Draft: to be an Agent, it needs init, policy, update
     """
     game = random_game(0, states=6, rows=3, cols=4, illegal=0.3)
     if is_agent(learner):

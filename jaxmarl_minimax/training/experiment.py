@@ -47,7 +47,7 @@ Arrays = Mapping[str, Array | np.ndarray | np.number | np.bool]
 
 @frozen
 class Experiment:
-    """A learner in an environment, and whoever plays the other teams.
+    """What `train` and `sweep` run: an environment, a learner, and its opponents.
 
     Attributes:
         env: A `MarkovGame`, a `ZeroSumEnv`, a `SwarmEnv` or a `TeamEnv`.
@@ -61,9 +61,19 @@ class Experiment:
             0.005 by default. It frees learners from states that they cannot leave, and does not
             bias their targets.
         episodes: How many to play for each score, where there is no exact one.
-        metrics: Further learning curves by name, each a function from a `Snapshot` to an array.
+        metrics: Further learning curves by name, each a function from a run to an array. The run
+            has `env`, `player`, `tables`, `opponent_tables`, `policies`, `solution` and `key`.
             In a `NumberedGame`, `["exploitability"]` asks for the exact one.
         player: The team that the learner plays. By default the first: in a game, the rows.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> def q_error(run):
+        ...     return abs(run.tables.q - run.solution.q).max()
+        >>> game, metrics = jm.make("soccer"), {"q_error": q_error}
+        >>> experiment = jm.Experiment(game, jm.MinimaxQ(), jm.QLearning(), metrics=metrics)
+        >>> {team: type(x).__name__ for team, x in experiment.players.items()}
+        {'row': 'MinimaxQ', 'col': 'QLearning'}
     """
 
     env: PyTree
@@ -214,9 +224,15 @@ class Experiment:
         return flat_tables({side: params[side] for side in sides})
 
     def policy(self, policies: Arrays, player: str | None = None) -> PyTree:
-        """A team's policy, from what one run kept: `[S, A]` probabilities, or else a function.
+        """A team's policy, from what one run kept.
 
-        By default it is the learner's. A team that did not learn gives what it was given.
+        Args:
+            policies: The `policies` that `train` returned.
+            player: Which team's. By default the learner's.
+
+        Returns:
+            `[S, A]` probabilities in a `MarkovGame`, and otherwise a `Policy`. A team that did not
+            learn gives what it was given.
         """
         job = self.job
         checks.check_choice("player", name := job.player if player is None else player, job.players)

@@ -148,6 +148,12 @@ def preset(
         opponent: As for `Experiment`, or a learner's name. It takes the preset's settings too.
         player: As for `Experiment`.
         **options: For `make`. They override the preset's own.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> experiment = jm.preset("littman", "soccer", opponent="random")
+        >>> experiment.learner.step_size, experiment.learner.exploration
+        (Geometric(start=1.0, end=0.01), 0.2)
     """
     chosen = Preset.named(name)
     if isinstance(learner, str):

@@ -69,10 +69,14 @@ def train(
         init: An earlier run, whose tables or weights this one starts from; or a policy, whose
             weights the learner does.
 
+    Returns:
+        The learning curves `metrics`, taken at `step`; the final `policies`, which in a Markov game
+        are also `row` and `col`; and each side's `tables` and `opponent_tables`.
+
     Example:
         >>> import jax, jaxmarl_minimax as jm
         >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]))
-        >>> train(jax.random.key(0), experiment, steps=1000).row.tolist()
+        >>> jm.train(jax.random.key(0), experiment, steps=1000).row.round(3).tolist()
         [[0.25, 0.75]]
     """
     check_experiment(experiment)

@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.environment import Network, Step
 from jaxmarl_minimax.core.pytree import Number, assign, derived, frozen, static, unchecked
 from jaxmarl_minimax.envs.pursuit import disturbances, placement
@@ -64,9 +65,13 @@ class State(NamedTuple):
     target_errors: Float[Array, "places N 2"] | None = None
 
 
+@lists_settings
 @frozen
 class Pursuit:
-    """Each pursuer sees its offset from the target, and the others through its `sensor`.
+    """A swarm follows a moving target, evenly spaced and without colliding. It is a `SwarmEnv`.
+
+    Each pursuer sees its offset from the target, and the others through its `sensor`. Action 0
+    stays, and actions 1 to 8 move east, north-east, north and so on round.
 
     With p each pursuer's distance to its nearest neighbour, and every length divided by `unit`, a
     pursuer's reward is
@@ -91,11 +96,16 @@ class Pursuit:
         horizon: Steps in an episode.
         sensing_radius: Only bodies this near are sensed. By default the field counts all, and the
             ranges reach five moves beyond `collision_radius`.
+        charge: The strength of the field.
         speed: How far a pursuer moves in a step.
         target_speed: How far the target does, on the circle or the eight.
         collision_radius: Centres closer than this have collided.
         start_width: Half the side of the starting square. By default max(1.5, 0.3 √agents) units.
         start_gap: The least distance between bodies at the start.
+        distance_weight: The cost of each unit of distance from the target.
+        spacing_weight: The cost of the mean distance between nearest neighbours.
+        evenness_weight: The cost of that distance's variance.
+        collision_penalty: The cost of a collision.
         collision_ends: Whose episode a collision ends: `"all"`, or only the `"collided"`, who then
             begin another where they are. By default the latter in training, and otherwise all.
         training_sizes: Swarm sizes to train on, side by side. By default `agents` alone.
@@ -109,6 +119,15 @@ class Pursuit:
         sensor_noise: The standard deviation of each coordinate of each sensed position.
         motion_noise: The same, of each pursuer's move.
         obstacles: How many fixed discs lie within half a unit of the target's path, clear of it.
+        travel_weight: The cost of each unit of distance moved.
+        near_miss_penalty: The cost of coming within a move of another body, at its largest.
+        flocking_weight: The bonus for moving with the target, in the flock.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> env = jm.make("pursuit", agents=16, sensor="ranges", latency=(0, 2), obstacles=4)
+        >>> isinstance(env, jm.Pursuit), env.actions, env.horizon
+        (True, 9, 200)
     """
 
     agents: int = static(default=8)

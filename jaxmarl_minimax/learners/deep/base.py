@@ -21,12 +21,12 @@ class DeepLearner:
     """The settings of a network that is trained by gradient descent.
 
     Attributes:
-        network: Anything with `init` and `apply`, such as a Flax module. By default it is chosen
-            to suit the environment.
-        hidden: The widths of the built-in network's layers.
+        network: Anything with `init(key, inputs)` and `apply(params, inputs)`, such as a Flax
+            module, with no state but its parameters. None chooses one to suit the environment.
+        hidden: The widths of the built-in network's layers. None is (64, 64) for the MLP.
         optimiser: An Optax optimiser, to replace Adam, `learning_rate` and `max_gradient_norm`.
-        learning_rate: A number or a schedule.
-        max_gradient_norm: Longer gradients are shortened to this.
+        learning_rate: Adam's: a number or a schedule.
+        max_gradient_norm: Gradients are clipped to this global norm.
     """
 
     network: Network | str | None = static(default=None)

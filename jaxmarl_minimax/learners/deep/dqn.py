@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Rollout, Team
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.environment import Network, View
 from jaxmarl_minimax.core.pytree import Number, frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Rate, check_rate
@@ -51,22 +52,45 @@ class TrainState(NamedTuple):
     replay: Replay
 
 
+@lists_settings
 @frozen
 class DQN(DeepLearner, abc.ABC):
-    """An `Agent` that takes `parallel` transitions, and one gradient step, at each step of a run.
+    """The abstract base of `SharedDQN` and `MinimaxDQN`: deep Q-learning with a target network.
+
+    At each step of a run it adds `parallel` transitions to its replay, and takes one gradient step
+    on the squared error between Q and the n-step target
+
+        r[0] + discount r[1] + ... + discount^(n-1) r[n-1] + discount^n backup(next observation)
+
+    A target counts nothing after a termination. After a truncation it counts the value of the true
+    last observation. To vary a DQN, subclass one of the two and override `backup`.
 
     Attributes:
-        exploration: The chance of a uniform action, or a schedule.
-        target_rate: The share of the way that the target network moves to the other each step.
+        exploration: The probability of a uniform legal action: a number or a schedule.
+        target_rate: The share of the way that the target network moves to the online one each step.
         reward_scale: The network learns Q times this, which should be of the order of 1.
         huber: Whether the loss is Huber's instead of squared error.
-        double: Whether the network chooses the next action, which the target network then values.
-        n_step: How many rewards a target adds up before it bootstraps.
-        parallel: Transitions a step, from as many parallel environments as that takes.
-        batch_size: Transitions in each gradient.
-        replay_size: How many of the latest transitions are kept.
+        double: Double Q-learning: the online network chooses the next action, and the target
+            network values it.
+        n_step: How many rewards a target adds up before it bootstraps, up to 32.
+        parallel: Transitions a step, rounded to whole parallel environments.
+        batch_size: Transitions in each gradient step.
+        replay_size: How many of the latest transitions are kept, up to `2**23`.
 
-    The other settings are `DeepLearner`'s.
+    Example:
+        >>> import jax, jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class SoftDQN(jm.SharedDQN):
+        ...     temperature: float = 0.1
+        ...     def backup(self, team, view, online, target):
+        ...         weights = jax.nn.softmax(online / self.temperature, where=view.legal)
+        ...         return (weights * target).sum(-1)
+        >>> isinstance(SoftDQN(n_step=1), jm.DQN)
+        True
+
+    References:
+        - Mnih et al., "Human-level control through deep reinforcement learning", 2015.
+        - van Hasselt, Guez and Silver, "Deep reinforcement learning with double Q-learning", 2016.
     """
 
     exploration: Rate = 0.1
@@ -119,7 +143,14 @@ class DQN(DeepLearner, abc.ABC):
         online: Float[Array, "batch *actions"],
         target: Float[Array, "batch *actions"],
     ) -> Float[Array, "batch"]:
-        """What the target Q-values make of the play that is best by the online ones."""
+        """The value of each next state: the target Q-values of the play that is best online.
+
+        Args:
+            team: The team that learns.
+            view: A batch of next observations, with their legal actions.
+            online: The online network's Q-values there; or without `double`, the target's.
+            target: The target network's.
+        """
 
     def network_for(self, team: Team) -> Network:
         if isinstance(self.network, Network):

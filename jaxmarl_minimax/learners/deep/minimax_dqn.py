@@ -7,6 +7,7 @@ from jaxtyping import Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Rollout, Team
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.environment import View, ZeroSumEnv
 from jaxmarl_minimax.core.pytree import Number, frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Geometric, Rate
@@ -18,22 +19,33 @@ from jaxmarl_minimax.solvers.certificate import MatrixSolution
 from jaxmarl_minimax.solvers.matrix import solve_each_legal
 
 
+@lists_settings
 @frozen
 class MinimaxDQN(DQN):
-    """A network gives each state's payoff matrix, and learns towards
+    """Minimax-Q with a network in place of the table, for a `MarkovGame` or a `ZeroSumEnv`.
 
-        reward + discount * (the value of the matrix game that the target network gives next)
+    The network gives each state's payoff matrix Q(s). The learner samples that matrix's maxmin
+    strategy, and trains Q(s, a, b) towards
+
+        reward + discount * max over p of  min over b' of  sum_a' p(a') Q_target(s', a', b')
+
+    The discount is the game's. With `n_step` above 1, the targets depend on the opponent.
 
     Attributes:
-        network: `"mlp"`, or a module of your own, from `[batch, features]` to `[batch, A, B]` or
-            `[batch, A * B]`.
+        network: None or `"mlp"`; or a module of your own, from `[batch, features]` to
+            `[batch, A, B]` or `[batch, A * B]`.
         exploring_starts: In a `MarkovGame`, the share of training games that start in a uniformly
             random state. A best response goes where self-play from the start does not.
         smoothing: The policy is the mean of the maxmin strategies with this added to each row in
             turn, in the network's units. It is within that of optimal in the network's matrix, and
             keeps every near-best action, where a small error could make a pure one stall for ever.
 
-    The other settings are `DQN`'s. The discount is the game's.
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.make("large-soccer"), jm.MinimaxDQN(hidden=(128, 128)))
+
+    References:
+        Fan, Wang, Xie and Yang, "A theoretical analysis of deep Q-learning", 2020.
     """
 
     learning_rate: Rate = Geometric(4e-3, 2e-5)

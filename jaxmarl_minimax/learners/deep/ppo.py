@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Rollout, Team
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.environment import View
 from jaxmarl_minimax.core.networks import MLP
 from jaxmarl_minimax.core.pytree import Number, frozen, select, static
@@ -43,6 +44,7 @@ class TrainState(NamedTuple):
     earned: Float[Array, "batch"]
 
 
+@lists_settings
 @frozen
 class PPO(DeepLearner):
     """Proximal policy optimisation, with one network for all the agents of a team.
@@ -61,16 +63,16 @@ class PPO(DeepLearner):
         network: `"mlp"`; the name of the environment's own, which is the default; or a module from
             `[batch, features]` to logits, `[batch, actions]`. The MLP also gives the value, and
             any other gets an MLP for a critic.
-        entropy_weight: A number or a schedule, as are the next two weights.
+        entropy_weight: Of the policy's entropy. A number or a schedule, as are the next two.
         magnet_weight: Of magnetic mirror descent's KL term.
         barrier_weight: Of a log barrier. An action whose probability has fallen to 0 gets no
             gradient, from the return or from entropy, so it could not come back when it is needed.
         magnet_rate: The share of the way that the magnet moves to the policy at each gradient step.
         value_weight: Of the value's squared error.
-        clip: How far r may go from 1 before its sample stops pulling.
-        gae_lambda: By default 0.7 in a two-player game, where the critic sees the whole state, and
-            otherwise 0.9.
-        discount: By default the environment's, or else 0.99.
+        clip: How far the ratio r may go from 1 before its sample gives no gradient.
+        gae_lambda: The decay of generalised advantage estimation. None is 0.7 in a two-player game,
+            where the critic sees the whole state, and otherwise 0.9.
+        discount: From 0 to 1. None is the environment's, or else 0.99.
         exploring_starts: In a `MarkovGame`, the share of training games that start in a uniformly
             random state. A best response goes where self-play from the start does not.
         centralised_critic: Whether the critic also reads `global_features`, as in MAPPO. Where the
@@ -81,20 +83,16 @@ class PPO(DeepLearner):
         epochs: How many times an update goes through its rollout.
         minibatches: The gradient steps in each epoch.
 
-    The other settings are `DeepLearner`'s.
-
     Example:
-        >>> import jax, jaxmarl_minimax as jm
-        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]), PPO())
-        >>> run = jm.train(jax.random.key(0), experiment, steps=8000, points=1)
-        >>> bool(run.metrics["exploitability"][-1] < 0.1)
-        True
+        >>> import jaxmarl_minimax as jm
+        >>> self_play = jm.Experiment(jm.make("large-soccer"), jm.PPO())
+        >>> mappo = jm.Experiment(jm.make("pursuit"), jm.PPO(centralised_critic=True))
 
     References:
-        Schulman et al., "Proximal policy optimization algorithms", 2017. Sokota et al., "A unified
-        approach to reinforcement learning, quantal response equilibria, and two-player zero-sum
-        games", 2023. Yu et al., "The surprising effectiveness of PPO in cooperative multi-agent
-        games", 2022.
+        - Schulman et al., "Proximal policy optimization algorithms", 2017.
+        - Sokota et al., "A unified approach to reinforcement learning, quantal response equilibria,
+          and two-player zero-sum games", 2023.
+        - Yu et al., "The surprising effectiveness of PPO in cooperative multi-agent games", 2022.
     """
 
     learning_rate: Rate = Linear(4e-3, 0.0)

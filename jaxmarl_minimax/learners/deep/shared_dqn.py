@@ -6,6 +6,7 @@ from jaxtyping import Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.agent import Rollout, Team
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.environment import Network, View
 from jaxmarl_minimax.core.pytree import Number, frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Linear, Ramp, Rate
@@ -16,20 +17,36 @@ from jaxmarl_minimax.learners.deep.dqn import DQN, TrainState
 _DISCOUNT = 0.85
 
 
+@lists_settings
 @frozen
 class SharedDQN(DQN):
-    """Independent double n-step Q-learning, with one network for all the agents of a team.
+    """Independent DQN with shared parameters: one Q-network for all the agents of a team.
+
+    Each agent acts epsilon-greedily on its own observation o, and the network learns from all their
+    transitions. With double Q-learning and n-step returns, the target of Q(o, a) is
+
+        r[0] + ... + discount^(n-1) r[n-1] + discount^n Q_target(o', argmax over a' of Q(o', a'))
+
+    Illegal actions are never taken or backed up. The policy that is scored is greedy.
 
     Attributes:
-        network: `"mlp"`; the name of the environment's own, which is the default, such as the
-            pursuit's `"compass"`; or a module from `[batch, features]` to `[batch, actions]`.
-        discount: From 0 to 1. By default a two-player game's or a `TeamEnv`'s own, or else 0.85.
+        network: `"mlp"`; the name of the environment's own, such as the pursuit's `"compass"`; or a
+            module from `[batch, features]` to `[batch, actions]`. None is the environment's own if
+            it has one, and otherwise the MLP.
+        discount: From 0 to 1. None is a two-player game's or a `TeamEnv`'s own, or else 0.85.
         validate_every: After this many steps, and at the end, the network plays the same
             validation episodes, and the best so far is kept. With 0, or if another team learns
             too, the last network is.
         normalise: Whether observations are divided by the environment's `observation_scale`.
 
-    The other settings are `DQN`'s.
+    Example:
+        >>> import optax, jaxmarl_minimax as jm
+        >>> learner = jm.SharedDQN(network="mlp", hidden=(128, 128), optimiser=optax.adamw(1e-3))
+        >>> experiment = jm.Experiment(jm.make("pursuit"), learner)
+
+    References:
+        - Tan, "Multi-agent reinforcement learning: independent vs. cooperative agents", 1993.
+        - van Hasselt, Guez and Silver, "Deep reinforcement learning with double Q-learning", 2016.
     """
 
     learning_rate: Rate = Linear(4e-3, 0.0)

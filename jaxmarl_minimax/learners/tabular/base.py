@@ -41,8 +41,10 @@ class TabularLearner:
     """A learner whose tables hold at least `q`, `visits`, `values` and `policy`.
 
     Attributes:
-        step_size: A number in (0, 1], or a schedule. By default `ByVisits`, scaled to the discount.
-        exploration: The chance of acting uniformly instead of sampling the policy, or a schedule.
+        step_size: The learning rate: a number in (0, 1], or a schedule. None is `ByVisits` with a
+            scale of 0.5 / (1 - discount), at least 1, and 5 at discount 1.
+        exploration: The probability of a uniform legal action instead of one from the policy: a
+            number or a schedule.
         initial_value: What Q and V start at.
         initial_noise: Q starts higher by up to this much, uniformly at random.
     """

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int, Key, PyTree
 
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.core.schedules import Clock, Directed, Number, Rate, rate_at
 from jaxmarl_minimax.kernels import native, read, rewrite_if, write
@@ -50,32 +51,38 @@ class Tables(NamedTuple):
     tally: Tally
 
 
+@lists_settings
 @frozen
 class MinimaxQ(TabularLearner):
-    """Q-learning against the worst that the opponent could do (Littman 1994).
+    """Minimax-Q: Q-learning against the worst that the opponent could do.
 
-    After playing a against b in state s:
+    After playing a against b in state s, and reaching s':
 
         Q(s, a, b) += step_size * (reward + discount * V(s') - Q(s, a, b))
         policy(s), V(s) = argmax and max over p of  min over b of  sum_a p(a) Q(s, a, b)
 
-    The defaults adapt to the game. Set the first three to have those two lines and no more.
+    V(s') is 0 once the game has ended. After every update, the policy and V solve Q(s) as
+    accurately as `solve_matrix` does. The defaults adapt to the game: set `step_size`,
+    `exploration` and `initial_value` for the textbook algorithm.
 
     Attributes:
-        step_size: A number in (0, 1], or a schedule. By default it is 1 for a joint action that has
-            always had the same outcome, and otherwise `ByVisits`, scaled to the horizon. The
-            learner is then scored by the average of its recent policies.
-        exploration: The chance of acting uniformly instead of sampling the policy, or a schedule.
-            With `Directed`, it seeks out what it has rarely tried instead.
-        initial_value: What Q and V start at. By default an untried joint action is valued by those
+        step_size: The learning rate: a number in (0, 1], or a schedule. With None it is 1 for a
+            joint action that has always had the same outcome, and otherwise `ByVisits`, scaled to
+            the horizon. The learner is then scored by the average of its recent policies.
+        exploration: The probability of an exploring action: a number or a schedule. That action is
+            uniform over the legal ones, or with `Directed` leads to what has rarely been tried.
+        initial_value: What Q and V start at. With None, an untried joint action is valued by those
             that have been tried in its state, unless there is `initial_noise`.
-        initial_noise: Q starts higher by up to this much, uniformly at random.
 
     Example:
-        >>> import jaxmarl_minimax as jm
-        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]), MinimaxQ())
-        >>> jm.train(jax.random.key(0), experiment, steps=100).tables.values.item()
+        >>> import jax, jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]), jm.MinimaxQ())
+        >>> jm.train(jax.random.key(0), experiment, steps=1000).tables.values.item()
         1.75
+        >>> textbook = jm.MinimaxQ(step_size=0.1, exploration=0.2, initial_value=0.0)
+
+    References:
+        Littman, "Markov games as a framework for multi-agent reinforcement learning", 1994.
     """
 
     exploration: Rate = Directed(0.5, 0.35)

@@ -7,6 +7,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int, Key
 
 from jaxmarl_minimax.core import checks
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.pytree import frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Linear, Number, Rate, check_rate, rate_at
 from jaxmarl_minimax.kernels import array_kernel, read, write
@@ -40,20 +41,36 @@ class Tables(NamedTuple):
     model: Model
 
 
+@lists_settings
 @frozen
 class NashVI:
-    """Counts what each joint action leads to, and from time to time solves the game so counted.
+    """Optimistic Nash value iteration, a model-based learner.
 
-    It solves it twice. It explores by an optimistic solution, in which an untried joint action is
-    as good as anything seen. Its `policy` is a pessimistic one, in which that is as bad. After
-    Liu, Yu, Bai and Jin (2021), "A sharp analysis of model-based reinforcement learning with
-    self-play".
+    It counts the outcomes of each joint action, and at intervals runs Shapley's iteration on that
+    model twice:
+
+        optimistic Q(s, a, b)  = mean of (reward + discount V(s')) + optimism * standard error
+        pessimistic Q(s, a, b) = mean of (reward + discount V(s')) - pessimism * standard error
+
+    An untried joint action is as good as anything seen in the first, and as bad in the second. It
+    explores mostly by the optimistic solution. Its `policy`, `values` and `q` are the pessimistic
+    one's. The bonuses are smaller than the paper's proof needs.
 
     Attributes:
-        exploration: The chance of acting uniformly, or a schedule.
-        optimism: The standard errors that the optimistic solution adds to each mean return.
-        pessimism: Those that the pessimistic one takes away.
-        plans: How many times in a run it solves the game, at even intervals.
+        exploration: The probability of a uniform legal action: a number or a schedule.
+        optimism: The standard errors that the optimistic solution adds. More spreads play over more
+            of the game.
+        pessimism: Those that the pessimistic one takes away. With 0, `values` do not lean low.
+        plans: How many times in a run it solves its model, at even intervals. The policy changes
+            only then. Lower it for a very large game.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> experiment = jm.Experiment(jm.make("soccer"), jm.NashVI(plans=50))
+
+    References:
+        Liu, Yu, Bai and Jin, "A sharp analysis of model-based reinforcement learning with
+        self-play", 2021.
     """
 
     exploration: Rate = Linear(0.3, 0.1)

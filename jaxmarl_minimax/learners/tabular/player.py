@@ -91,7 +91,43 @@ class Player(Protocol):
 
 @runtime_checkable
 class Learner(Player, Protocol):
-    """A player whose steps count as updates."""
+    """The protocol of a tabular learner. It plays either side of a `MarkovGame` as the maximiser.
+
+    It is a pytree of settings with pure methods. What it learns is in its tables: any pytree of
+    arrays. `check_learner` tests one. The methods are given these records:
+
+    | Argument | Fields |
+    | --- | --- |
+    | `seat` | `legal`, `[S, A]`; `other_legal`, `[S, B]`; `discount`; `player`; `outcomes` |
+    | `transition` | `state`, `action`, `other_action`, `reward`, `successor`, `discount` |
+    | `clock` | `step` and `steps` |
+
+    A transition's `discount` is 0 if the game has ended. A seat's `player` is `"row"` or `"col"`,
+    and its `outcomes` the most that a joint action can have. `behaviour` and `update` are traced
+    with 64-bit types on, so give the arrays that they create a dtype.
+
+    Work on whole tables goes in an optional `plan(tables, seat, clock)`, which returns new tables.
+    It is called `plans` times in a run, at even intervals; `plans` is a static field.
+
+    Example:
+        >>> import jax, jax.numpy as jnp, jaxmarl_minimax as jm
+        >>> @jm.frozen
+        ... class Softmax:
+        ...     greed: float = 5.0
+        ...     def init(self, key, seat):
+        ...         return jnp.zeros(seat.legal.shape)
+        ...     def behaviour(self, tables, seat, state, clock):
+        ...         return self.policy(tables, seat)[state]
+        ...     def update(self, tables, seat, transition, clock):
+        ...         entry = transition.state, transition.action
+        ...         return tables.at[entry].add(0.01 * (transition.reward - tables[entry]))
+        ...     def policy(self, tables, seat):
+        ...         return jax.nn.softmax(self.greed * tables, where=seat.legal)
+        ...     def values(self, tables):
+        ...         return tables.max(1)
+        >>> isinstance(Softmax(), jm.Learner)
+        True
+    """
 
     def values(self, tables: PyTree) -> Float[Array, "S"]:
         """What it believes that each state is worth."""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, Key
 
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.kernels import read, write
@@ -25,11 +26,25 @@ class Tables(NamedTuple):
     average_policy: Float[Array, "*S A"] | None = None
 
 
+@lists_settings
 @frozen
 class QLearning(TabularLearner):
-    """Q-learning (Watkins 1989), which takes the opponent for part of the environment.
+    """Independent Q-learning, which treats the opponent as part of the environment.
 
-    Its policy is greedy, with ties shared evenly. Settings are `TabularLearner`'s.
+    After playing a in state s, and reaching s':
+
+        Q(s, a) += step_size * (reward + discount * max over a' of Q(s', a') - Q(s, a))
+
+    Its policy is greedy, with ties shared evenly, so a best response can exploit it in any game
+    that calls for a mixed strategy. Against a fixed opponent it learns a best response.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> learner = jm.QLearning(exploration=0.2)
+        >>> experiment = jm.Experiment(jm.make("soccer"), learner, opponent="random")
+
+    References:
+        Watkins, "Learning from delayed rewards", 1989.
     """
 
     def init(self, key: Key[Array, ""], seat: Seat) -> Tables:

@@ -4,22 +4,36 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Key
 
+from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.pytree import frozen
 from jaxmarl_minimax.core.schedules import ByVisits, Clock, Geometric, Rate, check_rate, rate_at
 from jaxmarl_minimax.learners.tabular.player import Seat, uniform
 from jaxmarl_minimax.learners.tabular.q_learning import QLearning, Tables, greedy
 
 
+@lists_settings
 @frozen
 class WolfPHC(QLearning):
-    """Policy hill-climbing that moves faster when losing (Bowling and Veloso 2002).
+    """WoLF policy hill-climbing ("win or learn fast"), which moves faster when it is losing.
 
-    Each step moves probability to the greedy action. The learner is winning if its policy does
-    better by its own Q than its average policy does. Other settings are `TabularLearner`'s.
+    It learns Q(s, a) as `QLearning` does. After each step, every other legal action gives up to
+    rate / (legal actions - 1) of probability to the greedy one, where
+
+        rate = winning_rate  if sum_a policy(s, a) Q(s, a) > sum_a average_policy(s, a) Q(s, a)
+               losing_rate   otherwise
 
     Attributes:
-        winning_rate: The most probability moved in a step when winning, or a schedule.
+        winning_rate: The most probability moved in a step when winning: a number or a schedule,
+            whose visits are the state's.
         losing_rate: The same when losing. It should be the larger.
+
+    Example:
+        >>> import jaxmarl_minimax as jm
+        >>> learner = jm.WolfPHC(winning_rate=0.01, losing_rate=0.04)
+        >>> experiment = jm.Experiment(jm.make("rock-paper-scissors"), learner)
+
+    References:
+        Bowling and Veloso, "Multiagent learning using a variable learning rate", 2002.
     """
 
     # Q has to track an opponent who keeps moving, and exploration shifts the point of balance.
