@@ -151,10 +151,12 @@ class Experiment:
 
     @property
     def updates_per_step(self) -> float:
+        """How many learners each step updates, on average."""
         return self.job.updates_per_step
 
     @property
     def axes(self) -> dict[str, tuple[str, ...]]:
+        """Names for the axes of the built-in metrics that are not scalars."""
         built_in = exact.AXES if isinstance(self.env, MarkovGame) else {}
         return {name: axes for name, axes in built_in.items() if name not in (self.metrics or {})}
 
@@ -168,6 +170,7 @@ class Experiment:
         return *(name for name in own if name != "return"), *(self.metrics or {})
 
     def prepare(self) -> PyTree:
+        """The context: what all seeds share, such as the game's exact solution."""
         return self.job.prepare()
 
     def init(
@@ -204,6 +207,7 @@ class Experiment:
         return self.job.advance(context, run, clock, stop)
 
     def evaluate(self, context: PyTree, run: PyTree) -> tuple[PyTree, dict[str, Array]]:
+        """The run, and its metrics now."""
         return self.job.evaluate(context, run)
 
     def policies(self, run: PyTree) -> dict[str, Array]:

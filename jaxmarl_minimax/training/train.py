@@ -76,8 +76,9 @@ def train(
     Example:
         >>> import jax, jaxmarl_minimax as jm
         >>> experiment = jm.Experiment(jm.MarkovGame.from_matrix([[4, 1], [1, 2]]))
-        >>> jm.train(jax.random.key(0), experiment, steps=1000).row.round(3).tolist()
-        [[0.25, 0.75]]
+        >>> run = jm.train(jax.random.key(0), experiment, steps=1000)
+        >>> [round(p, 3) for p in run.row[0].tolist()], run.metrics["exploitability"].shape
+        ([0.25, 0.75], (21,))
     """
     check_experiment(experiment)
     if not hasattr(key, "shape"):

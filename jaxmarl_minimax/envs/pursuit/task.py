@@ -226,6 +226,7 @@ class Pursuit:
 
     @native
     def reset(self, key: PRNGKeyArray) -> State:
+        """Pursuers scattered in the starting square, and the target somewhere on its path."""
         phase_key, place_key, *keys = jax.random.split(key, 2 if self._is_undisturbed else 5)
         phase, step = jax.random.uniform(phase_key), jnp.int32(0)
         bodies, drawn, obstacles = self.target_at(phase, step)[None], None, None
@@ -317,6 +318,7 @@ class Pursuit:
 
     @property
     def q_network(self) -> Network:
+        """The Q-network that is made for this sensor."""
         from jaxmarl_minimax.envs.pursuit import network  # Flax is slow to import
 
         return network.Compass() if self.sensor == "field" else network.Lookahead()
@@ -333,6 +335,7 @@ class Pursuit:
         return jnp.array([length, length, *[_or_one(self.charge) / length**2] * 2], float)
 
     def baselines(self, team: str) -> dict[str, FieldScript | RangesScript]:
+        """The scripted controller, tuned for this task."""
         script = FieldScript if self.sensor == "field" else RangesScript
         return {"scripted": script.tuned_for(self)}
 
@@ -344,12 +347,15 @@ class Pursuit:
         return frame
 
     def for_scoring(self) -> Scored:
+        """The same task, with a record of each episode in its state."""
         return Scored(self)
 
     def for_validation(self) -> list["Pursuit"]:
+        """The task at each training size, as it is scored."""
         return [unchecked(self, agents=agents) for agents in self.training_sizes or [self.agents]]
 
     def for_training(self) -> list["Pursuit"]:
+        """The task at each training size, as it is trained in."""
         ends = self.collision_ends or "collided"
         return [unchecked(env, collision_ends=ends) for env in self.for_validation()]
 

@@ -57,6 +57,7 @@ class DeepLearner:
 
     @property
     def layers(self) -> tuple[int, ...]:
+        """The widths of the built-in MLP's hidden layers."""
         return checks.counts("hidden", self.hidden or (64, 64))
 
     def special_network(self, team: Team) -> Network | None:
@@ -72,6 +73,7 @@ class DeepLearner:
         return own if self.hidden is None else dataclasses.replace(own, hidden=self.hidden)  # type: ignore[type-var]
 
     def init_optimiser(self, params: PyTree) -> optax.OptState:
+        """The optimiser's state before any step."""
         return self._optimiser(0.0).init(params)
 
     def descend(

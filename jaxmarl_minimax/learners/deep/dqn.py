@@ -153,11 +153,13 @@ class DQN(DeepLearner, abc.ABC):
         """
 
     def network_for(self, team: Team) -> Network:
+        """The user's network, or else the built-in one for this team."""
         if isinstance(self.network, Network):
             return self.network
         return dense_network(team, self.layers, math.prod(self.q_shape(team)))
 
     def q_values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch *actions"]:
+        """A batch's Q-values, in the rewards' own units."""
         network = self.network_for(team)
         inputs = inputs_for(network, view)
         outputs = network.apply(params, inputs)
@@ -168,6 +170,7 @@ class DQN(DeepLearner, abc.ABC):
         return outputs.reshape(batch, *shape) / self.reward_scale
 
     def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
+        """New weights, a target network that equals them, and an empty replay."""
         params = _first_params(self, key, team, jax.tree.map(lambda x: x[:1], view))
         check_only_params(params)
         zeros, stored = jnp.zeros(len(jax.tree.leaves(view)[0])), _compact(view)
@@ -180,6 +183,7 @@ class DQN(DeepLearner, abc.ABC):
     def update(
         self, state: TrainState, team: Team, key: Key[Array, ""], rollout: Rollout, clock: Clock
     ) -> TrainState:
+        """Store the step's transitions, and take one gradient step on a sample of the replay."""
         window, block = state.window.push(*self._experience(team, rollout))
         # The first n - 1 blocks are padding with no gradient, and the next one replaces them.
         added: Int[Array, ""] = jnp.maximum(clock.step - (self.n_step - 1), 0)
@@ -205,12 +209,15 @@ class DQN(DeepLearner, abc.ABC):
         return TrainState(params, target_params, optimiser, window, replay)
 
     def learnt(self, state: TrainState) -> Weights:
+        """The train state, less the replay."""
         return Weights(state.params, state.target, state.optimiser)
 
     def warm_start(self, state: TrainState, params: PyTree) -> TrainState:
+        """Both networks at `params`, with a new optimiser."""
         return state._replace(params=params, target=params, optimiser=self.init_optimiser(params))
 
     def exploration_at(self, clock: Clock) -> Float[Array, ""]:
+        """The probability of a uniform action now."""
         return rate_now(self.exploration, clock)
 
     def _experience(self, team: Team, rollout: Rollout) -> tuple[Experience, Bool[Array, "batch"]]:

@@ -67,17 +67,20 @@ class MinimaxDQN(DQN):
     def act(
         self, state: TrainState, team: Team, key: Key[Array, ""], view: View, clock: Clock
     ) -> tuple[Int[Array, "batch"], None]:
+        """A sample from the maxmin strategy, mixed with uniform exploration."""
         assert view.legal is not None
         maxmin = _solved(team, view, self.q_values(state.params, team, view)).row
         exploration = self.exploration_at(clock)
         return draw(key, (1 - exploration) * maxmin + exploration * uniform(view.legal)), None
 
     def policy(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch A"]:
+        """The smoothed maxmin strategy of each state's matrix."""
         q, bonus = self.q_values(params, team, view), self.smoothing / self.reward_scale
         favoured = q[None] + bonus * jnp.eye(team.actions)[:, None, :, None]
         return jax.vmap(lambda q: _solved(team, view, q).row)(favoured).mean(0)
 
     def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"]:
+        """The value of each state's matrix game."""
         return _solved(team, view, self.q_values(params, team, view)).value
 
     def backup(

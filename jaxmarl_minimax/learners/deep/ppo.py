@@ -147,26 +147,32 @@ class PPO(DeepLearner):
         return steps_by_horizon(team, 7500, 300_000 if team.game is None else 180_000)
 
     def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
+        """New weights, a magnet that equals them, and empty running moments."""
         params, earned = _first_params(self, key, team, view), jnp.zeros(len(live(view)))
         optimiser = self.init_optimiser(params.weights)
         return TrainState(params, params.weights, optimiser, Moments.empty(), earned)
 
     def warm_start(self, state: TrainState, params: Params) -> TrainState:
+        """The policy and the magnet at `params`, with a new optimiser."""
         optimiser = self.init_optimiser(params.weights)
         return state._replace(params=params, magnet=params.weights, optimiser=optimiser)
 
     def policy(self, params: Params, team: Team, view: View) -> Float[Array, "batch actions"]:
+        """Each action's probability."""
         return self.model(team).policy(params, view)
 
     def values(self, params: Params, team: Team, view: View) -> Float[Array, "batch"]:
+        """The critic's estimates."""
         return self.model(team)(params, view).value
 
     def initial_memory(self, team: Team) -> Float[Array, "memory"] | None:
+        """The GRU's state at the start of an episode, if there is one."""
         return jnp.zeros(_MEMORY) if self.recurrent else None
 
     def remember(
         self, params: Params, team: Team, view: View, actions: Int[Array, "batch"]
     ) -> Float[Array, "batch memory"] | None:
+        """The GRU's next state, if there is one."""
         return self.model(team).remember(params, view) if self.recurrent else None
 
     def act(
@@ -194,6 +200,7 @@ class PPO(DeepLearner):
         return state._replace(params=self.model(team).observe(state.params, _joined(rollout.view)))
 
     def model(self, team: Team) -> ActorCritic:
+        """The actor and the critic that these settings give this team."""
         hidden = self.layers
         own = None if self.recurrent else self.special_network(team)
         centralised = self.centralised_critic and team.game is None

@@ -83,12 +83,14 @@ class SharedDQN(DQN):
         return jnp.where(scaled < 1, anything, greedy), None
 
     def policy(self, params: PyTree, team: Team, view: View) -> Int[Array, "batch"]:
+        """The greedy legal actions."""
         return _best_legal(self.q_values(params, team, view), view)
 
     def q_values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch *actions"]:
         return super().q_values(params, team, team.normalised(view) if self.normalise else view)
 
     def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"]:
+        """The largest legal Q-value."""
         q = self.q_values(params, team, view)
         return self.backup(team, view, q, q)
 

@@ -67,20 +67,25 @@ class TabularLearner:
     def behaviour(
         self, tables: CommonTables, seat: Seat, state: Int[Array, ""], clock: Clock
     ) -> Float[Array, "A"]:
+        """The policy, mixed with uniform exploration."""
         visits = read(tables.visits, state).sum(dtype=jnp.int32)
         exploration = rate_at(self.exploration, clock, visits)
         return (1 - exploration) * read(tables.policy, state) + exploration * seat.uniform(state)
 
     def policy(self, tables: CommonTables, seat: Seat) -> Float[Array, "S A"]:
+        """The policy that is scored, with no exploration."""
         return tables.policy
 
     def values(self, tables: CommonTables) -> Float[Array, "S"]:
+        """V, for each state."""
         return tables.values
 
     def is_scale_free(self) -> bool | Bool[Array, ""]:
+        """Whether rewards times a power of two would give the same policies."""
         return is_built_in(self) and (self._start == 0) & (self.initial_noise == 0)
 
     def rescaled(self, tables: PyTree, factor: Float[Array, ""]) -> PyTree:
+        """The tables, had the rewards been `factor` times as large."""
         if not is_built_in(self):
             return tables
         return tables._replace(q=tables.q * factor, values=tables.values * factor)

@@ -91,6 +91,7 @@ class MinimaxQ(TabularLearner):
     _adaptive = True
 
     def init(self, key: Key[Array, ""], seat: Seat) -> Tables:
+        """Q at its initial value, and a uniform policy."""
         q, visits, values, policy = self._first_tables(key, seat, joint=True)
         return Tables(
             *(q, visits, values, policy, uniform(seat.other_legal), blank_trackers(*q.shape)),
@@ -104,6 +105,7 @@ class MinimaxQ(TabularLearner):
     def behaviour(
         self, tables: PyTree, seat: Seat, state: Int[Array, ""], clock: Clock
     ) -> Float[Array, "A"]:
+        """The maxmin policy, mixed with exploration."""
         if not isinstance(self.exploration, Directed):
             return super().behaviour(tables, seat, state, clock)
         rate = self.exploration(clock, jnp.int32(0))
@@ -111,6 +113,7 @@ class MinimaxQ(TabularLearner):
         return (1 - rate) * read(tables.policy, state) + rate * seeking
 
     def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
+        """Move one entry of Q toward its target, and solve that state's matrix game again."""
         state, action, other_action = entry = transition[:3]
         tables = self._with_statistics(tables, transition, clock)
         new = self._new_q(tables, seat, transition, clock)
@@ -134,11 +137,13 @@ class MinimaxQ(TabularLearner):
         )
 
     def policy(self, tables: PyTree, seat: Seat) -> Float[Array, "S A"]:
+        """The average of its recent policies; or with a `step_size`, the latest."""
         if self.step_size is not None:
             return tables.policy
         return _scored_policy(tables._replace(tracker=None), seat, self.initial_value is None)
 
     def in_use(self, tables: PyTree) -> PyTree:
+        """The tables that a step reads under these settings."""
         if not isinstance(tables, Tables):  # a subclass's own
             return tables
         return (

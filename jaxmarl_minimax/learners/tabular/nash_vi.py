@@ -85,6 +85,7 @@ class NashVI:
         checks.check_count("plans", self.plans)
 
     def init(self, key: Key[Array, ""], seat: Seat) -> Tables:
+        """An empty model, and uniform policies."""
         model = Model.empty(seat)
         shape = model.counts.shape[:-1]
         blank = Bound(jnp.zeros(shape[0]), uniform(seat.legal), uniform(seat.other_legal))
@@ -93,6 +94,7 @@ class NashVI:
     def behaviour(
         self, tables: Tables, seat: Seat, state: Int[Array, ""], clock: Clock
     ) -> Float[Array, "A"]:
+        """A mixture of the optimistic policy, the pessimistic one and uniform exploration."""
         visits = read(tables.visits, state).sum(dtype=jnp.int32)
         exploration = rate_at(self.exploration, clock, visits)
         optimistic, pessimistic = read(tables.optimistic.policy, state), read(tables.policy, state)
@@ -103,16 +105,19 @@ class NashVI:
         return (1 - exploration) * planned + exploration * seat.uniform(state)
 
     def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
+        """Count the transition in the model."""
         entry = transition[:3]
         visits = write(tables.visits, read(tables.visits, *entry) + 1, *entry)
         return tables._replace(visits=visits, model=tables.model.with_step(transition))
 
     def plan(self, tables: Tables, seat: Seat, clock: Clock) -> Tables:
+        """Solve the model again, for both bounds."""
         known = Bounds(Bound(*tables[2:5]), tables.optimistic, tables.q)
         lower, upper, q = _planned(known, tables.model, self, seat, clock)
         return Tables(q, tables.visits, *lower, upper, tables.model)
 
     def policy(self, tables: Tables, seat: Seat) -> Float[Array, "S A"]:
+        """The pessimistic policy, as of the last plan."""
         model = tables.model
         states = lax.broadcasted_iota(jnp.int32, model.successor.shape, 0)
         returns = (model.counts > 0) & (model.successor != ENDED) & (model.successor <= states)
@@ -127,12 +132,15 @@ class NashVI:
         )
 
     def values(self, tables: Tables) -> Float[Array, "S"]:
+        """The pessimistic V."""
         return tables.values
 
     def is_scale_free(self) -> bool:
+        """Whether rewards times a power of two would give the same policies."""
         return is_built_in(self)
 
     def rescaled(self, tables: Tables, factor: Float[Array, ""]) -> Tables:
+        """The tables, had the rewards been `factor` times as large."""
         if not is_built_in(self):
             return tables
         optimistic, model = tables.optimistic, tables.model

@@ -48,9 +48,11 @@ class QLearning(TabularLearner):
     """
 
     def init(self, key: Key[Array, ""], seat: Seat) -> Tables:
+        """Q at its initial value, and a uniform policy."""
         return Tables(*self._first_tables(key, seat, joint=False))
 
     def update(self, tables: Tables, seat: Seat, transition: Transition, clock: Clock) -> Tables:
+        """Move one entry of Q toward its target, and revise that state's value and policy."""
         state, played = transition.state, transition[1 : tables.q.ndim]
         new, visits = self._step_toward_target(tables, seat, transition, clock)
         known, legal = jax.tree.map(lambda table: read(table, state), tables), seat.legal_in(state)
