@@ -3,7 +3,7 @@ NEWEST_PYTHON ?= python3.15
 CUDA ?= cuda
 BIN = .venv/bin
 
-.PHONY: demo test test-newest test-jaxmarl lint benchmark gpu
+.PHONY: demo test test-newest test-jaxmarl lint docs benchmark gpu
 
 demo: .venv/installed
 	$(BIN)/jaxmarl-minimax demo
@@ -25,6 +25,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed-docs
+	$(BIN)/zensical build --clean --strict
 
 benchmark: .venv/installed-bench
 	$(BIN)/python -m scripts.benchmark $(ARGS)

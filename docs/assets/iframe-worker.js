@@ -1,0 +1,23 @@
+// A page opened from disk may not start a Web Worker, so there the search runs in a hidden frame.
+if (location.protocol === "file:") {
+  window.Worker = class {
+    constructor(url) {
+      this.frame = Object.assign(document.createElement("iframe"), { hidden: true });
+      const scope = document.body.appendChild(this.frame).contentWindow;
+      scope.postMessage = (data) => this.onmessage?.({ data });
+      this.loaded = new Promise((resolve) => {
+        const script = Object.assign(scope.document.createElement("script"), { src: url });
+        script.onload = () => resolve(scope);
+        scope.document.head.append(script);
+      });
+    }
+
+    postMessage(data) {
+      this.loaded.then((scope) => scope.onmessage({ data }));
+    }
+
+    terminate() {
+      this.frame.remove();
+    }
+  };
+}
