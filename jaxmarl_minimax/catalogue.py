@@ -1,7 +1,6 @@
 """Games by name: from the catalogue, a file, OpenSpiel, JaxMARL or the user's own module."""
 
 import copy
-import dataclasses
 import functools
 import inspect
 import os
@@ -13,6 +12,7 @@ from jaxtyping import PyTree
 
 from jaxmarl_minimax.core import checks, references
 from jaxmarl_minimax.core.pytree import assign
+from jaxmarl_minimax.core.recipe import Recipe
 from jaxmarl_minimax.envs import standard_games
 from jaxmarl_minimax.envs.goofspiel import goofspiel
 from jaxmarl_minimax.envs.markov_game import MarkovGame
@@ -38,17 +38,6 @@ GAMES: dict[str, Callable[..., PyTree]] = {
     "pursuit": Pursuit,
     "chase": Chase,
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """A game's name and all its options, which let a sweep vary what its tables do not show."""
-
-    name: str
-    options: dict[str, object]
-
-    def build(self, **changes: object) -> MarkovGame:
-        return make(self.name, **self.options | changes)
 
 
 class _OwnGame:
@@ -105,7 +94,9 @@ def make(source: object, /, **options: object) -> PyTree:
         checks.check_count("horizon", horizon)
         game = game.with_horizon(cast(int, horizon))
     if name and isinstance(game, MarkovGame):
-        assign(game, recipe=Recipe(name, options_of(source) | options))
+        assign(
+            game, recipe=Recipe(name, options_of(source) | options, functools.partial(make, name))
+        )
     return game
 
 

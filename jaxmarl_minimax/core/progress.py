@@ -25,8 +25,7 @@ class Progress:
         self._logs, self._logged_at = shown and not console.is_terminal, -float("inf")
 
     def displayed(self) -> contextlib.AbstractContextManager[object]:
-        """Older versions of rich end even a disabled bar with a blank line."""
-        return contextlib.nullcontext() if self._bar.disable else self._bar
+        return self._bar
 
     def begin(self, total: int, work: str = "training") -> None:
         self._bar.reset(self._task, description=work, total=total)

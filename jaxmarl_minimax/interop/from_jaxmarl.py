@@ -1,7 +1,6 @@
 """JaxMARL's environments as ours: a swarm if they have one team, and otherwise a `TeamEnv`."""
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +14,7 @@ from jaxtyping import Bool, Float, Int, Key, PyTree
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step, TeamSpec, View
 from jaxmarl_minimax.core.pytree import assign, derived, frozen, in_any_run, static, untraced
+from jaxmarl_minimax.core.recipe import Recipe
 from jaxmarl_minimax.interop import jaxmarl_options
 from jaxmarl_minimax.interop import jaxmarl_rules as rules
 from jaxmarl_minimax.interop.extras import require
@@ -35,17 +35,6 @@ class State(NamedTuple):
     world_state: Float[Array, "world"] | None
     step: Int[Array, ""]
     terminated: Bool[Array, "agents"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """It makes each option a setting, such as `env.scenario`. None is JaxMARL's default."""
-
-    name: str
-    options: dict[str, object]
-
-    def build(self, **changes: object) -> "JaxMARLSwarm | JaxMARLTeams":
-        return builder(self.name.removeprefix(PREFIX))(**self.options | changes)
 
 
 @frozen
@@ -83,7 +72,8 @@ class _Adapter:
             # A horizon that follows from the time limit goes on following it when that changes.
             own = {"horizon": None if horizon == longest else horizon}
             unset = dict.fromkeys(jaxmarl_options.defaults_of(source))
-            assign(self, recipe=Recipe(PREFIX + source, unset | options | own))
+            build = functools.partial(from_jaxmarl, source)
+            assign(self, recipe=Recipe(PREFIX + source, unset | options | own, build))
 
     def reset(self, key: Key[Array, ""]) -> State:
         observations, inner = self._env.reset(key)

@@ -54,7 +54,7 @@ def _checked_opponent(opponent: PyTree, env: Environment, teams: list[str]) -> C
     if isinstance(opponent, type):
         raise ValueError(f"opponent must be an instance, such as MinimaxQ(), not {opponent!r}")
     if isinstance(opponent, FixedPlayer):  # made for another game, perhaps
-        opponent = "random" if opponent.prob is None else opponent.prob
+        opponent = opponent.as_given
     if opponent is None or isinstance(opponent, str):
         return _named("self" if opponent is None else opponent, env, teams)
     if is_agent(opponent):

@@ -63,8 +63,8 @@ class TeamJob:
     @property
     def agent_steps(self) -> int | None:
         """How many each step takes, outside a two-player game."""
-        teams = as_teams(self.env)
-        return None if teams.two_player else self._loop(teams).envs.agents
+        loop = self._loop()
+        return None if loop.env.two_player else loop.envs.agents
 
     def prepare(self) -> Context:
         game, whole = self._game, bool(self.metrics)
@@ -73,18 +73,18 @@ class TeamJob:
 
     def init(self, context: Context, key: Key[Array, ""]) -> Run:
         truth = context.truth
-        return Run(_packed(self._loop(context.teams).init(key)), truth and truth.first_guess)
+        return Run(_packed(self._loop(context).init(key)), truth and truth.first_guess)
 
     def warm_start(self, context: Context, run: Run, params: Mapping[str, PyTree]) -> Run:
-        loop, training = self._opened(context.teams, run)
+        loop, training = self._opened(run, context)
         return run._replace(training=_packed(loop.warm_start(training, params)))
 
     def advance(self, context: Context, run: Run, clock: Clock, stop: Int[Array, ""]) -> Run:
-        loop, training = self._opened(context.teams, run)
+        loop, training = self._opened(run, context)
         return run._replace(training=_packed(loop.advance(training, clock, stop)))
 
     def evaluate(self, context: Context, run: Run) -> tuple[Run, dict[str, Array]]:
-        (loop, training), truth = self._opened(context.teams, run), context.truth
+        (loop, training), truth = self._opened(run, context), context.truth
         policies = loop.policies(loop.params(training))
         tables = split_tables(loop.learnt(training), self.player, len(policies))
         curves_key = training.key(CURVES)
@@ -108,19 +108,19 @@ class TeamJob:
         return run._replace(worst_case=snapshot.worst_case), metrics
 
     def params(self, run: Run) -> dict[str, PyTree]:
-        return RolloutLoop.params(*self._opened(as_teams(self.env), run))
+        return RolloutLoop.params(*self._opened(run))
 
     def learnt(self, run: Run) -> dict[str, PyTree]:
-        return RolloutLoop.learnt(*self._opened(as_teams(self.env), run))
+        return RolloutLoop.learnt(*self._opened(run))
 
     def policy_tables(self, run: Run) -> dict[str, Float[Array, "S _actions"]]:
         if self._game is None:
             return {}
-        policies = self._loop(as_teams(self.env)).policies(self.params(run))
+        policies = self._loop().policies(self.params(run))
         return {side: table for side, (table, _) in self._tabulated(policies).items()}
 
     def param_shapes(self, name: str) -> PyTree:
-        first = jax.eval_shape(lambda: self._loop(as_teams(self.env)).init(jax.random.key(0)))
+        first = jax.eval_shape(lambda: self._loop().init(jax.random.key(0)))
         return first.states[name].params
 
     @property
@@ -137,13 +137,16 @@ class TeamJob:
                     agents[seat.player] = TabularAgent(player, seat, parallel)
         return agents
 
-    def _loop(self, teams: Teams) -> RolloutLoop:
-        agents = self._agents()
+    def _loop(self, context: Context | None = None) -> RolloutLoop:
+        """It holds the tracers of the program that asks for it, so it cannot be kept."""
+        teams, agents = as_teams(self.env) if context is None else context.teams, self._agents()
         frozen = {k: _frozen(teams, k, x) for k, x in self.players.items() if k not in agents}
         return RolloutLoop(teams, agents, frozen, self.player, self.restart, self.episodes)
 
-    def _opened(self, teams: Teams, run: Run) -> tuple[RolloutLoop, rollout_loop.Run]:
-        loop = self._loop(teams)
+    def _opened(
+        self, run: Run, context: Context | None = None
+    ) -> tuple[RolloutLoop, rollout_loop.Run]:
+        loop = self._loop(context)
         if isinstance(run.training, rollout_loop.Run):
             return loop, run.training
         fresh, structure = jax.tree.flatten(loop.init(jax.random.key(0)))  # dead code, once traced
@@ -186,9 +189,9 @@ def _holds_functions(structure: PyTreeDef) -> bool:
 
 
 def _frozen(teams: Teams, name: str, player: PyTree) -> Frozen:
-    if isinstance(player, FixedPlayer):
-        player = "random" if player.prob is None else player.prob
-    return checked_policy(teams, name, player)
+    return checked_policy(
+        teams, name, player.as_given if isinstance(player, FixedPlayer) else player
+    )
 
 
 def _in_every_state(policy: Policy, states: int) -> tuple[Array, Array | None]:

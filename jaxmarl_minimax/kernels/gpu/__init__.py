@@ -31,7 +31,7 @@ def run(batch: Batch) -> Sequence[Array]:
 def obstacle(program: ClosedJaxpr) -> str | None:
     """What keeps the program from running as threads, if anything does."""
     if not has_threads():
-        return "a card before Hopper, or JAX before 0.11"
+        return "a card before Hopper"
     if program not in _obstacles:
         _obstacles[program] = _trial(program)
     return _obstacles[program]

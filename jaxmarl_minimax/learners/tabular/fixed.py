@@ -17,6 +17,11 @@ class FixedPlayer:
 
     prob: Float[Array | np.ndarray, "*S A"] | None
 
+    @property
+    def as_given(self) -> Float[Array | np.ndarray, "*S A"] | str:
+        """Its policy, in the form that users give one."""
+        return "random" if self.prob is None else self.prob
+
     def init(self, key: Key[Array, ""], seat: Seat) -> None:
         return None
 
