@@ -96,7 +96,7 @@ PRESETS = {
         {"training_sizes": (8, 16, 32, 64), "collision_penalty": 36.0},
         steps=100_000,
     ),
-    "smooth": Preset(Pursuit, SharedDQN, options={"travel_weight": 3.0}),
+    "smooth": Preset(Pursuit, options={"travel_weight": 3.0}),
     # Collisions are too rare to learn from, so near misses cost too, and little exploration is
     # needed. A large crowd jams, and the target ploughs into it, unless it is paid to flow along.
     "thousand": Preset(
