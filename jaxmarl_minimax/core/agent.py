@@ -114,6 +114,7 @@ class Agent(Protocol):
     - `default_steps(team)`: how long the command line trains it. By default 40,000 steps.
     - `warm_start(state, params)`: a new train state with earlier parameters, for `init=`. By
       default only `params` is replaced.
+    - `network_weights(params)`: the part of `params` that `weight_norm` measures. By default all.
     - `learnt(state)`: the part of the train state that `train` returns as `tables`. By default all.
 
     Example:
@@ -202,6 +203,10 @@ class Hooks:
     def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"] | None:
         """What it believes that each state is worth, for the curves of a two-player game."""
         return getattr(self._agent, "values", lambda *_: None)(params, team, view)
+
+    def network_weights(self, params: PyTree) -> PyTree:
+        """The part of `params` that gradients change, which `weight_norm` measures."""
+        return getattr(self._agent, "network_weights", lambda params: params)(params)
 
     def learnt(self, state: PyTree) -> PyTree:
         """The part of the train state that `train` returns as `tables`. By default all of it."""

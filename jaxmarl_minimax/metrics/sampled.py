@@ -17,7 +17,7 @@ from jaxmarl_minimax.metrics.snapshot import Snapshot
 
 @dataclasses.dataclass(frozen=True)
 class SampledSnapshot(Snapshot):
-    """`latest` are the learner's parameters now, which validation may not have kept."""
+    """`latest` are the learner's weights now, which validation may not have kept."""
 
     teams: Teams
     frozen: dict[str, Frozen]

@@ -92,7 +92,8 @@ class TeamJob:
         snapshot: Snapshot
         if truth is None or run.worst_case is None:
             shown = {name: "random" if x is None else x for name, x in policies.items()}
-            latest = training.states[self.player].params
+            hooks = Hooks(loop.agents[self.player])
+            latest = hooks.network_weights(training.states[self.player].params)
             snapshot = sampled.SampledSnapshot(
                 *(self.env, self.player, *tables, shown, own_key, None),
                 *(loop.env, policies, loop.episodes_in(loop.env), curves_key, latest),

@@ -157,6 +157,10 @@ class PPO(DeepLearner):
         optimiser = self.init_optimiser(params.weights)
         return state._replace(params=params, magnet=params.weights, optimiser=optimiser)
 
+    def network_weights(self, params: Params) -> dict[str, PyTree]:
+        """The weights without the running moments, which are in the task's own units."""
+        return params.weights
+
     def policy(self, params: Params, team: Team, view: View) -> Float[Array, "batch actions"]:
         """Each action's probability."""
         return self.model(team).policy(params, view)
