@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key, PyTree
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.environment import Step
 from jaxmarl_minimax.core.numbered import Outcomes
-from jaxmarl_minimax.core.pytree import Number, frozen, select, static
+from jaxmarl_minimax.core.pytree import Number, frozen, select, static, unchecked
 from jaxmarl_minimax.envs.markov_game import MarkovGame
 
 Integers = Int[Array | np.ndarray, "..."]
@@ -26,7 +26,7 @@ MOST_CELLS = 700  # just under a million states
 _STATES_AT_ONCE = 2048
 _LONGEST_SIDE = 10_000
 _NEAR = 3  # edges and opponents up to this far away have features of their own
-_CLOSE_STARTS, _PRACTICE_STEPS = 0.7, 64
+_CLOSE_STARTS, _MEAN_TRAINING_STEPS = 0.7, 64
 
 
 class State(NamedTuple):
@@ -105,9 +105,9 @@ class LargeSoccer:
         a, b = self._kick_off()
         return ((state.a == a) & (state.b == b)) / 2
 
-    def for_training(self) -> list["LargeSoccer"]:
+    def for_training(self) -> list["_ExploringStarts"]:
         """From the kick-off alone, random play would never reach a goal."""
-        return [_ExploringStarts(self.rows, self.cols, self.discount, True)]
+        return [_ExploringStarts(unchecked(self, anywhere=True))]
 
     def _kick_off(self) -> tuple[int, int]:
         b = (self.rows // 2) * self.cols + self.cols // 4
@@ -148,21 +148,36 @@ class LargeSoccer:
 
 
 @frozen
-class _ExploringStarts(LargeSoccer):
-    """Short games that start anywhere, most often with the players close enough to contest."""
+class _ExploringStarts:
+    """Short games that start anywhere, most often with the players close to each other.
+
+    It wraps the game, so that a subclass's rules hold in training too.
+    """
+
+    env: LargeSoccer
+
+    @property
+    def discount(self) -> Number:
+        return self.env.discount
 
     def reset(self, key: Key[Array, ""]) -> State:
-        start_key, offset_key = jax.random.split(key)
-        start, (coin, *offsets) = super().reset(start_key), jax.random.uniform(offset_key, (3,))
+        (start_key, offset_key), rows, cols = jax.random.split(key), self.env.rows, self.env.cols
+        start, (coin, *offsets) = self.env.reset(start_key), jax.random.uniform(offset_key, (3,))
         down, right = ((x * (2 * _NEAR + 1)).astype(jnp.int32) - _NEAR for x in offsets)
-        row, col = divmod(start.a, self.cols)
-        b = (row + down).clip(0, self.rows - 1) * self.cols + (col + right).clip(0, self.cols - 1)
+        row, col = divmod(start.a, cols)
+        b = (row + down).clip(0, rows - 1) * cols + (col + right).clip(0, cols - 1)
         return start._replace(b=jnp.where((coin < _CLOSE_STARTS) & (b != start.a), b, start.b))
 
+    def observe(self, state: State) -> PyTree:
+        return self.env.observe(state)
+
+    def legal(self, state: State) -> tuple[Bool[Array, "A"], Bool[Array, "B"]]:
+        return self.env.legal(state)
+
     def step(self, key: Key[Array, ""], state: State, row: Array, col: Array) -> Step:
-        order, cut = jax.random.uniform(key, (2,))
-        step = select(order < 0.5, *(step for _, step in self.outcomes(state, row, col)))
-        return step._replace(truncated=cut < 1 / _PRACTICE_STEPS)
+        step = self.env.step(key, state, row, col)
+        _, cut = jax.random.uniform(key, (2,))  # the first draw is the game's own
+        return step._replace(truncated=step.truncated | (cut < 1 / _MEAN_TRAINING_STEPS))
 
 
 def soccer(rows: int = 4, cols: int = 5, discount: Number = 0.9) -> MarkovGame:
