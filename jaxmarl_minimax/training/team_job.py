@@ -114,6 +114,11 @@ class TeamJob:
     def learnt(self, run: Run) -> dict[str, PyTree]:
         return RolloutLoop.learnt(*self._opened(run))
 
+    def first_learnt(self) -> dict[str, PyTree]:
+        """What `learnt` gives before any play."""
+        loop = self._loop()
+        return loop.learnt(loop.init(jax.random.key(0)))
+
     def policy_tables(self, run: Run) -> dict[str, Float[Array, "S _actions"]]:
         if self._game is None:
             return {}
@@ -178,15 +183,15 @@ def _packed(run: rollout_loop.Run) -> rollout_loop.Run | list[Array]:
     any travels as its bare arrays, and each program builds the rest again.
     """
     leaves, structure = jax.tree.flatten(run)
-    if not any(map(is_key, leaves)) and not _holds_functions(structure):
+    if not any(map(is_key, leaves)) and not holds_functions(structure):
         return run
     return [jax.random.key_data(x) if is_key(x) else jnp.asarray(x) for x in leaves]
 
 
-def _holds_functions(structure: PyTreeDef) -> bool:
+def holds_functions(structure: PyTreeDef) -> bool:
     _, constants = structure.node_data() or (None, None)
     own = any(map(callable, jax.tree.leaves(constants)))
-    return own or any(map(_holds_functions, structure.children()))
+    return own or any(map(holds_functions, structure.children()))
 
 
 def _frozen(teams: Teams, name: str, player: PyTree) -> Frozen:

@@ -9,13 +9,14 @@ from jaxtyping import Float, Int, Key, PyTree, UInt32
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.job import DEFAULT_EVALUATIONS, check_experiment, evaluation_steps
-from jaxmarl_minimax.core.pytree import frozen, static
+from jaxmarl_minimax.core.pytree import frozen, static, unchecked
 from jaxmarl_minimax.core.retracing import call_current
 from jaxmarl_minimax.core.schedules import Clock
 from jaxmarl_minimax.envs.teams import SIDES
 from jaxmarl_minimax.learners.policy import Policy
 from jaxmarl_minimax.metrics.snapshot import split_tables
 from jaxmarl_minimax.training.experiment import Experiment, flat_tables
+from jaxmarl_minimax.training.team_job import TeamJob, holds_functions
 
 
 @frozen
@@ -84,7 +85,8 @@ def train(
     if not hasattr(key, "shape"):
         raise ValueError(f"key must be a JAX key, such as jax.random.key(0), not {key!r}")
     start = None if init is None else _start(experiment, init)
-    return call_current(_train, key, experiment, evaluation_steps(steps, points), start)
+    trained = call_current(_train, key, experiment, evaluation_steps(steps, points), start)
+    return _with_usable_functions(trained, experiment)
 
 
 def _start(experiment: Experiment, earlier: Training | Policy) -> dict[str, Array]:
@@ -100,6 +102,19 @@ def _start(experiment: Experiment, earlier: Training | Policy) -> dict[str, Arra
     if not checks.is_traced(experiment, start):
         experiment.check_start(start)
     return start
+
+
+def _with_usable_functions(trained: Training, experiment: Experiment) -> Training:
+    """A function made under `jit`, such as a Flax `TrainState`'s `tx`, holds dead tracers.
+
+    So the trained arrays move into a train state that is made here, from the caller's settings.
+    """
+    leaves, structure = jax.tree.flatten((trained.tables, trained.opponent_tables))
+    if not holds_functions(structure) or not isinstance(job := experiment.job, TeamJob):
+        return trained
+    fresh = split_tables(job.first_learnt(), job.player, len(job.players))
+    tables, opponent_tables = jax.tree.unflatten(jax.tree.structure(fresh), leaves)
+    return unchecked(trained, tables=tables, opponent_tables=opponent_tables)
 
 
 @jax.jit
