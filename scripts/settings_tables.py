@@ -28,7 +28,7 @@ class SettingsTables(griffe.Extension):
                 value=_argument(field.value, "default") if _is_marked(field) else field.value,
             )
             for name, field in fields.items()
-            if not str(field.value).startswith(("derived(", "aside(")) and name[0] != "_"
+            if not str(field.value).startswith(("derived(", "untraced(")) and name[0] != "_"
         ]
         if all(row.value is None for row in rows):  # a record that the library returns
             return

@@ -1,5 +1,7 @@
 import itertools
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -52,3 +54,21 @@ def test_the_tables_follow_the_rules(rows, cols, goal_rows):
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         jm.make("soccer", **options)
+
+
+def test_a_subclass_of_large_soccer_keeps_its_rules_in_training():
+    @jm.frozen
+    class Costly(type(jm.make("large-soccer"))):
+        cost: float = 0.0
+
+        def observe(self, state):
+            return state.holder[None]
+
+        def step(self, key, state, row, col):
+            step = super().step(key, state, row, col)
+            return step._replace(reward=step.reward - self.cost)
+
+    (env,), key, stand = Costly(4, 5, cost=0.25).for_training(), jax.random.key(0), jnp.int32(4)
+    state = env.reset(key)
+    assert env.observe(state).shape == (1,)
+    assert env.step(key, state, stand, stand).reward == -0.25

@@ -69,6 +69,8 @@ def test_no_setting_depends_on_the_units(prize, wage, unit, origin):
     experiment = jm.Experiment(Sign(prize, wage, unit, origin), jm.PPO(**SMALL, discount=0.5))
     run = jm.train(KEY, experiment, 3000, points=1)
     assert (run.metrics["return"][-1] - wage) / prize == pytest.approx(1, abs=1e-3)
+    weights = np.concatenate([x.ravel() for x in jax.tree.leaves(run.tables.params.weights)])
+    assert run.metrics["weight_norm"][-1] == pytest.approx(np.linalg.norm(weights), rel=1e-5)
     # Each episode is cut short after a step, so its value goes on: reward / (1 - discount).
     policy = experiment.policy(run.policies)
     values = policy.values(jm.View(experiment.env.observe(jnp.array([-1.0, 1.0]))))

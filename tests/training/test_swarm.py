@@ -213,3 +213,9 @@ def test_the_dead_teach_nothing():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(jm.make("pursuit"))
+
+
+def test_a_preset_with_no_learner_settings_takes_any_learner():
+    experiment = jm.preset("smooth", "pursuit", learner="ppo")
+    assert isinstance(experiment.learner, jm.PPO)
+    assert experiment.env.travel_weight == jm.preset("smooth", "pursuit").env.travel_weight > 0

@@ -130,6 +130,14 @@ class InFlaxStyle(Reinforce):
         return state.apply_gradients(grads={"weights": gradient}, key=key)
 
 
+def test_a_flax_train_state_comes_back_with_an_optimiser_that_works():
+    prey = jm.Experiment(Tag(), InFlaxStyle(3.0), "random", episodes=1, player="prey")
+    state = jm.train(KEY, prey, 6, points=1).tables
+    assert state.step == 2
+    stepped = state.apply_gradients(grads=jax.tree.map(jnp.ones_like, state.params))
+    np.testing.assert_allclose(stepped.params["weights"], state.params["weights"] + 3)
+
+
 def test_a_flax_train_state_survives_a_sweep_with_checkpoints_and_a_warm_start(tmp_path):
     jm.check_learner(InFlaxStyle())
     prey = jm.Experiment(Tag(), InFlaxStyle(), "random", episodes=64, player="prey")
