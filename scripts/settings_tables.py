@@ -4,6 +4,7 @@ A class documents only the fields that it adds or changes. The table also has th
 inherits, and each one's default, which is read from the source.
 """
 
+import contextlib
 import re
 
 import griffe
@@ -13,6 +14,14 @@ class SettingsTables(griffe.Extension):
     def on_object(self, *, obj: griffe.Object, **_: object) -> None:
         if obj.docstring:  # Griffe highlights doctests only under the plural
             obj.docstring.value = re.sub(r"(?m)^Example:$", "Examples:", obj.docstring.value)
+
+    def on_function(self, *, func: griffe.Function, **_: object) -> None:
+        """A default that is a named number is shown as that number."""
+        for parameter in func.parameters:
+            path = getattr(parameter.default, "canonical_path", "")
+            if path.startswith(func.package.name) and path.rpartition(".")[2].isupper():
+                with contextlib.suppress(KeyError):  # Griffe skips `A, B = 1, 2`
+                    parameter.default = func.modules_collection[path].value
 
     def on_class(self, *, cls: griffe.Class, **_: object) -> None:
         if not cls.docstring or not any(str(x.value) == "frozen" for x in cls.decorators):

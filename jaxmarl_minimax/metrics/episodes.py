@@ -23,7 +23,8 @@ from jaxmarl_minimax.metrics.play import (
     take_step,
 )
 
-DEFAULT_EPISODES, MOST_EPISODES = 512, 2**20
+DEFAULT_EPISODES = 512
+MOST_EPISODES = 2**20
 _AGENTS_SCORED, _LEAST_EPISODES = 8192, 8
 _AGENTS_AT_ONCE = {"cpu": 1024, "default": 2**20}  # a CPU is fastest within its cache
 _EVALUATION_STREAM = 2**32 - 2  # out of reach of the streams that a run splits from its key
