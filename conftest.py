@@ -1,5 +1,6 @@
 """How the docstrings' examples are run."""
 
+import jax
 import pytest
 
 # Examples that need an extra, by the module that it brings.
@@ -26,3 +27,13 @@ def _examples_write_to_an_empty_folder(request):
         pytest.importorskip(module)
     if isinstance(request.node, pytest.DoctestItem):
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture(autouse=True)
+def _jaxmarl_broadcasts_ranks(request):
+    """tests/conftest.py makes that an error."""
+    if _needed_by(request.node) == "jaxmarl":
+        with jax.numpy_rank_promotion("allow"):
+            yield
+    else:
+        yield

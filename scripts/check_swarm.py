@@ -152,7 +152,7 @@ def thousand(args):
 
 
 def speed(_):
-    """The field meets every pair, at the speed of 0.1.0's. Run this with nothing else running."""
+    """The field sensor meets every pair. Run this with nothing else running."""
     sizes = ("field", 1024), ("ranges", 1024), ("ranges", 4096)
     field, ranges, larger = (
         pursuit_rate(jm.make("pursuit", sensor=sensor, agents=agents), 1)
