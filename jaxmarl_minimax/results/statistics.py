@@ -2,30 +2,27 @@
 
 import functools
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.results.failures import mask_failures
 
-Statistic = Callable[..., np.ndarray]  # of the values, along `axis`
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-
-def _interquartile_mean(values: np.ndarray, axis: int) -> np.ndarray:
-    import scipy.stats  # which takes longer than a short run trains
-
-    return scipy.stats.trim_mean(values, 0.25, axis)
-
-
-STATISTICS: dict[str, Statistic] = {
-    "mean": np.mean,
-    "median": np.median,
-    "iqm": _interquartile_mean,
+# Each is a trimmed mean. Of n sorted values, it drops this many at each end.
+STATISTICS: dict[str, Callable[[int], int]] = {
+    "mean": lambda n: 0,
+    "median": lambda n: (n - 1) // 2,
+    "iqm": lambda n: n // 4,
 }
 RESAMPLES = 2000
 LARGEST_RESAMPLE = 2048
+_NUMBERS_AT_ONCE = 2**21
 
 
 def summarize(
@@ -65,15 +62,11 @@ def summarize(
     _check_seeds(values)
     checks.check_choice("statistic", statistic, STATISTICS)
     checks.check_number("confidence", confidence, 0, 1, above=True)
-    seeds = values.sizes["seed"]
-    # Every entry uses the same draws, so a result does not depend on what is summarised with it.
-    draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, min(seeds, LARGEST_RESAMPLE)))
     figures = xarray.apply_ufunc(
-        functools.partial(_figures, STATISTICS[statistic], draws, _levels(confidence, seeds)),
+        functools.partial(_figures, statistic, _levels(confidence, values.sizes["seed"])),
         mask_failures(values),
         input_core_dims=[["seed"]],
         output_core_dims=[[]] * 4,
-        vectorize=True,
     )
     return xarray.Dataset(
         dict(zip(("estimate", "low", "high", "non_finite"), figures, strict=True))
@@ -140,38 +133,62 @@ def _levels(confidence: float, seeds: int) -> Float[np.ndarray, "2"]:
 
 
 def _figures(
-    statistic: Statistic,
-    draws: np.ndarray,
-    levels: Float[np.ndarray, "2"],
-    values: Float[np.ndarray, "N"],
-) -> tuple[float, float, float, int]:
-    if non_finite := int(np.count_nonzero(~np.isfinite(values))):
-        return np.nan, np.nan, np.nan, non_finite
-    values = values.astype(float)
-    estimate = float(statistic(values, axis=0))
-    if len(values) == 1:
-        return estimate, np.nan, np.nan, 0
-    if statistic is np.median and len(values) > LARGEST_RESAMPLE:
-        return estimate, *_median_interval(values, levels), 0
-    ends = np.quantile(statistic(values[draws], axis=1), levels)
-    # Resamples of m seeds out of n spread more widely, by the root of n / m.
-    low, high = estimate + (ends - estimate) * np.sqrt(draws.shape[1] / len(values))
-    return estimate, low, high, 0
+    statistic: str, levels: Float[np.ndarray, "2"], values: Shaped[np.ndarray, "*entries N"]
+) -> tuple[np.ndarray, ...]:
+    """The estimate, the interval's two ends, and the number of values that are not finite."""
+    *shape, seeds = values.shape
+    non_finite = seeds - np.isfinite(values).sum(-1)
+    rows, usable = values.reshape(-1, seeds), np.flatnonzero(non_finite == 0)
+    figures, at_once = np.full((3, len(rows)), np.nan), _NUMBERS_AT_ONCE // max(seeds, RESAMPLES) + 1
+    for first in range(0, len(usable), at_once):
+        chosen = usable[first : first + at_once]
+        ordered = np.sort(rows[chosen].astype(float))
+        figures[0, chosen] = estimate = _trimmed(statistic, ordered).mean(-1)
+        if statistic == "median" and seeds > LARGEST_RESAMPLE:
+            figures[1:, chosen] = _median_interval(ordered, levels)
+        elif seeds > 1:
+            errors = _resampler(statistic, seeds) @ (ordered - estimate[:, None]).T
+            # Resamples of m seeds out of n spread more widely, by the root of n / m.
+            narrowing = np.sqrt(min(LARGEST_RESAMPLE / seeds, 1))
+            figures[1:, chosen] = estimate + narrowing * np.quantile(np.sort(errors.T), levels, -1)
+    return *figures.reshape(3, *shape), non_finite
+
+
+def _trimmed(
+    statistic: str, ordered: Shaped[np.ndarray, "rows N"]
+) -> Shaped[np.ndarray, "rows kept"]:
+    dropped = STATISTICS[statistic](length := ordered.shape[-1])
+    return ordered[:, dropped : length - dropped]
+
+
+@functools.lru_cache(maxsize=1)  # a figure asks for the same one for each of its lines
+def _resampler(statistic: str, seeds: int) -> "csr_array":
+    """The matrix that takes sorted values to the statistic of each bootstrap resample.
+
+    A resample draws ranks, so which of its draws are trimmed does not depend on the values. Every
+    entry gets the same draws, so a result does not depend on what is summarised with it.
+    """
+    from scipy.sparse import csr_array
+
+    shape = RESAMPLES, min(seeds, LARGEST_RESAMPLE)
+    ranks = np.random.default_rng(0).integers(seeds, size=shape, dtype=np.int32)
+    kept = _trimmed(statistic, np.sort(ranks))
+    weights, starts = np.full(kept.size, 1 / kept.shape[1]), np.arange(RESAMPLES + 1) * kept.shape[1]
+    return csr_array((weights, kept.ravel(), starts), (RESAMPLES, seeds))
 
 
 def _median_interval(
-    values: Float[np.ndarray, "N"], levels: Float[np.ndarray, "2"]
-) -> tuple[float, float]:
+    values: Float[np.ndarray, "rows N"], levels: Float[np.ndarray, "2"]
+) -> Float[np.ndarray, "2 rows"]:
     """Without resampling: the rank of a resample's median has a beta distribution.
 
     Rescaling smaller resamples would be wrong for a metric with few distinct values.
     """
     import scipy.special
 
-    middle = (len(values) + 1) / 2
+    middle = (values.shape[1] + 1) / 2
     ranks = scipy.special.betaincinv(middle, middle, levels)
-    low, high = np.quantile(values, ranks, method="inverted_cdf")
-    return low, high
+    return np.quantile(values, ranks, -1, method="inverted_cdf")
 
 
 def _check_seeds(*metrics: object) -> None:

@@ -19,13 +19,18 @@ def over_seeds(values):
     return xarray.DataArray(values, {"seed": np.arange(len(values))})
 
 
+def interquartile_mean(values, axis):
+    return scipy.stats.trim_mean(values, 0.25, axis)
+
+
 @pytest.mark.parametrize(("statistic", "estimate"), [("mean", 16), ("median", 3.5), ("iqm", 4)])
 def test_estimates_by_hand_and_intervals_by_scipy(statistic, estimate):
     assert jm.summarize(over_seeds([100, 0, 1, 2, 3, 4, 7, 11]), statistic).estimate == estimate
     values = np.random.default_rng(1).exponential(size=200)
     ours = jm.summarize(over_seeds(values), statistic, confidence=0.9)
+    by_scipy = {"mean": np.mean, "median": np.median}.get(statistic, interquartile_mean)
     theirs = scipy.stats.bootstrap(
-        [values], STATISTICS[statistic], confidence_level=0.9, method="percentile", rng=1
+        [values], by_scipy, confidence_level=0.9, method="percentile", rng=1
     ).confidence_interval
     np.testing.assert_allclose([ours.low, ours.high], theirs, atol=0.1 * (theirs[1] - theirs[0]))
 
