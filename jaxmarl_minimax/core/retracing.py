@@ -114,7 +114,7 @@ def _is_own_structure(structure: PyTreeDef) -> bool:
 def _is_own_value(value: object) -> bool:
     if value is None or isinstance(value, _PLAIN):
         return True
-    if isinstance(value, tuple | list | Mapping):
+    if isinstance(value, tuple | list | frozenset | Mapping):
         plain = type(value).__module__ == "builtins" or _is_own_code(type(value))
         parts = value.items() if isinstance(value, Mapping) else value
         return plain and all(map(_is_own_value, parts))

@@ -124,8 +124,9 @@ def test_only_a_patch_makes_the_packages_own_code_be_traced_again(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(jm.Linear, "__call__", lambda *_: 7.0)
         assert rate(schedule) == 7
-    for experiment in (jm.Experiment(jm.make("matching-pennies")), jm.preset("default", "pursuit")):
-        with retracing.current_code([experiment], pytest.fail):
+    for name in ("matching-pennies", "pursuit", "chase"):
+        experiment = jm.preset("default", name)
+        with retracing.current_code([experiment, experiment.env], pytest.fail):
             assert rate(schedule) == 1
 
 
