@@ -46,6 +46,14 @@ def test_pursuers_start_on_the_edge_and_the_evader_uniformly_near_the_centre():
     np.testing.assert_allclose(np.quantile(areas, [0.25, 0.5, 1]), [0.25, 0.5, 1], atol=0.03)
 
 
+def test_many_bodies_are_seen_nearest_first():
+    env = jm.make("chase", pursuers=9)
+    state = env.reset(jax.random.key(0))
+    offsets = np.asarray(state.pursuers - state.evader[None])
+    seen = env.observe(state)["evader"].observation.reshape(-1, 5)[1:, :2]
+    np.testing.assert_allclose(seen, offsets[np.hypot(*offsets.T).argsort()], atol=1e-6)
+
+
 def test_bodies_are_seen_nearest_first_and_stay_put_after_a_catch():
     env, places = jm.make("chase", arena_radius=2.0), jnp.array([[1.0, 0], [0, 0.5], [0, 0.5]])
     state = State(places, jnp.zeros(2), jnp.int32(3), jnp.bool(True))

@@ -17,6 +17,7 @@ from jaxmarl_minimax.kernels import native
 
 MOST_PURSUERS = 64  # each sees all the others
 _SEEN = 5  # numbers for each body
+_MOST_COUNTED = 4
 
 
 class State(NamedTuple):
@@ -140,8 +141,10 @@ def run_straight(view: View) -> Int[Array, "agents"]:
 
 
 def _nearest_first(offsets: Float[Array, "bodies 2"]) -> Float[Array, "bodies 2"]:
-    """By counting, which is far quicker than a sort of so few."""
+    """A few are ranked by counting, which a GPU fuses with the rest of the step."""
     lengths, order = _lengths(offsets), jnp.arange(len(offsets))
+    if len(offsets) > _MOST_COUNTED:
+        return offsets[jnp.argsort(lengths)]
     tied = (lengths[None] == lengths[:, None]) & (order[None] < order[:, None])
     rank = ((lengths[None] < lengths[:, None]) | tied).sum(1)
     return jnp.where((rank[None] == order[:, None])[..., None], offsets[None], 0).sum(1)
