@@ -1,7 +1,7 @@
 """How two policies fare against each other, from the game's tables."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,9 @@ from jaxtyping import ArrayLike, Bool, Float
 from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.checks import Numbers, Table
 from jaxmarl_minimax.core.pytree import frozen, in_any_run, select
-from jaxmarl_minimax.solvers import bellman, mdp
+from jaxmarl_minimax.solvers import bellman, mdp, occupancy
 from jaxmarl_minimax.solvers.bellman import Game
 from jaxmarl_minimax.solvers.direct import fallback
-from jaxmarl_minimax.solvers.occupancy import pushed_payoff
 from jaxmarl_minimax.solvers.response import as_policy
 
 
@@ -107,14 +106,21 @@ def expected_payoff(
     limit, possible, slow = fallback.Handover.of(game, bellman.MAX_ITERATIONS, slow)
     model, search = mdp.Model.of(game, slow), mdp.Search(guess, tolerance, limit)
     iterate = functools.partial(mdp.evaluate, game, model, search, row, col)
-    if not slow and jax.default_backend() == "cpu":
-        pushed = pushed_payoff(game, model.backup, row, col, *bounds, tolerance), guess
-        gave_up = jnp.isnan(pushed[0])
-        return select(gave_up, lax.cond(in_any_run(gave_up), iterate, lambda: pushed), pushed)
+    if _can_push(slow):
+        pushed = occupancy.payoff_between(game, model.backup, row, col, *bounds, tolerance)
+        return _unless_given_up(jnp.isnan(pushed), (pushed, guess), iterate)
     solve, (value, values) = functools.partial(_solved_directly, figures=["value"]), iterate()
     answer, solved = {"value": value}, ~jnp.isnan(value)
     found = fallback.unless_solved(answer, solved, possible, solve, (game,), row, col)
     return found["value"], values
+
+
+def _can_push(slow: bool) -> bool:
+    return not slow and jax.default_backend() == "cpu"
+
+
+def _unless_given_up[T](gave_up: Bool[Array, "*batch"], pushed: T, iterate: Callable[[], T]) -> T:
+    return select(gave_up, lax.cond(in_any_run(gave_up.any()), iterate, lambda: pushed), pushed)
 
 
 def _rewards(game: Game) -> dict[str, Numbers]:
@@ -138,15 +144,23 @@ def _iterated(
     row, col = (x.reshape((1,) * (len(shape) + 2 - x.ndim) + x.shape) for x in (row, col))
     search = mdp.Search(jnp.zeros_like(game.initial), tolerance, max_iterations)
     model = mdp.Model.of(game, slow)
+    models = {name: model.paying(game, jnp.asarray(x)) for name, x in _rewards(game).items()}
 
-    def total(reward: Numbers) -> Float[Array, "*batch"]:
-        evaluate = functools.partial(
-            mdp.evaluate, game, model.paying(game, jnp.asarray(reward)), search
-        )
+    def total(model: mdp.Model) -> Float[Array, "*batch"]:
+        evaluate = functools.partial(mdp.evaluate, game, model, search)
         return jnp.vectorize(evaluate, signature="(s,a),(s,b)->(),(s)")(row, col)[0]
 
-    figures = {name: total(reward) for name, reward in _rewards(game).items()}
-    return figures, ~jnp.isnan(jnp.stack(list(figures.values()))).any(0)
+    def iterate() -> Float[Array, "*batch figures"]:
+        return jnp.stack([total(x) for x in models.values()], -1)
+
+    if _can_push(slow):
+        rewards = [x.backup.reward for x in models.values()]
+        push = functools.partial(occupancy.payoffs, game, model.backup, rewards, tolerance / 10)
+        pushed = jnp.vectorize(push, signature="(s,a),(s,b)->(f)")(row, col)
+        totals = _unless_given_up(jnp.isnan(pushed).any(-1), pushed, iterate)
+    else:
+        totals = iterate()
+    return dict(zip(models, jnp.unstack(totals, axis=-1), strict=True)), ~jnp.isnan(totals).any(-1)
 
 
 def _solved_directly(

@@ -4,12 +4,13 @@ Only the states that play reaches are read, once each, into a sparse Markov chai
 sweeps with Anderson's acceleration then move the mass. Such scalar loops suit only a CPU.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Bool, Float, Int
+from jaxtyping import ArrayLike, Bool, Float, Int
 
 from jaxmarl_minimax.kernels import Index, array_kernel, read, write
 from jaxmarl_minimax.solvers import bellman
@@ -26,8 +27,8 @@ class Flow(NamedTuple):
     """
 
     mass: Float[Array, "S"]
-    paid: Float[Array, ""]
-    stakes: Float[Array, ""]  # the same, without signs
+    paid: Float[Array, "F"]
+    stakes: Float[Array, "F"]  # the same, without signs
 
 
 class Chain(NamedTuple):
@@ -38,8 +39,8 @@ class Chain(NamedTuple):
 
     first: Int[Array, "S"]
     last: Int[Array, "S"]
-    reward: Float[Array, "S"]
-    stakes: Float[Array, "S"]
+    reward: Float[Array, "S F"]
+    stakes: Float[Array, "S F"]
     repeats: Float[Array, "S"]  # the discounted number of steps until play leaves the state
     place: Int[Array, "S"]
     successor: Int[Array, "entries"]
@@ -47,11 +48,20 @@ class Chain(NamedTuple):
     used: Index
 
     @classmethod
-    def blank(cls, states: int, entries: int) -> "Chain":
+    def blank(cls, states: int, entries: int, count: int) -> "Chain":
         first, last, place = (jnp.full(states, _UNLISTED, jnp.int32) for _ in range(3))
-        reward, stakes, repeats = (jnp.zeros(states, jnp.float64) for _ in range(3))
+        reward, stakes = (jnp.zeros((states, count), jnp.float64) for _ in range(2))
+        repeats = jnp.zeros(states, jnp.float64)
         successor, weight = jnp.zeros(entries, jnp.int32), jnp.zeros(entries, jnp.float64)
         return cls(first, last, reward, stakes, repeats, place, successor, weight, jnp.int32(0))
+
+    def never_pays(self, initial: Float[Array, "S"]) -> Bool[Array, "F"]:
+        """Whether all the states that play reaches are listed, and none has such a reward.
+
+        No relative error bound could show that a payoff is 0.
+        """
+        reached = (initial > 0) | (self.place != _UNLISTED)
+        return ~(reached & (self.first == _UNLISTED)).any() & (self.stakes == 0).all(0)
 
 
 class _Search(NamedTuple):
@@ -62,42 +72,81 @@ class _Search(NamedTuple):
 
 
 @array_kernel
-def pushed_payoff(
+def payoff_between(
     game: Game,
     backup: Backup,
     row: Float[Array, "S A"],
     col: Float[Array, "S B"],
     lower: Float[Array, "S"],
     upper: Float[Array, "S"],
-    tolerance: float | Float[Array, ""],
+    tolerance: ArrayLike,
 ) -> Float[Array, ""]:
-    """The payoff, given bounds on each state's; or NaN, if that would take too long.
+    """The payoff, given bounds on each state's; or NaN, if that would take too long."""
+    # The smaller bound, since one side's huge penalty says nothing of the pair's play.
+    at_stake = bellman.start_value(game, jnp.float64(jnp.minimum(jnp.abs(lower), jnp.abs(upper))))
+    backup = backup._replace(reward=backup.reward[..., None])
+    return _pushed(game, backup, row, col, lower[None], upper[None], at_stake[None], tolerance)[0]
 
-    Mass that has yet to move is valued halfway between the bounds, which bounds the error.
+
+@array_kernel
+def payoffs(
+    game: Game,
+    backup: Backup,
+    rewards: Sequence[Float[Array, "A B S"]],
+    tolerance: ArrayLike,
+    row: Float[Array, "S A"],
+    col: Float[Array, "S B"],
+) -> Float[Array, "F"]:
+    """The payoff under each of these rewards, or NaN. At discount 1, there must be no cycles."""
+    horizon = jnp.where(game.discount < 1, bellman.horizon_of(game), len(row))
+    largest = horizon * jnp.stack([jnp.abs(x).max() for x in rewards])
+    bound = jnp.broadcast_to(largest[:, None], (len(rewards), len(row)))
+    backup = backup._replace(reward=jnp.stack(rewards, -1))
+    return _pushed(game, backup, row, col, -bound, bound, jnp.zeros_like(largest), tolerance)
+
+
+def _pushed(
+    game: Game,
+    backup: Backup,
+    row: Float[Array, "S A"],
+    col: Float[Array, "S B"],
+    lower: Float[Array, "F S"],
+    upper: Float[Array, "F S"],
+    at_stake: Float[Array, "F"],
+    tolerance: ArrayLike,
+) -> Float[Array, "F"]:
+    """F payoffs from one flow. Their rewards lie along an extra, last axis of `backup.reward`.
+
+    Mass that has yet to move is valued halfway between the bounds, which bounds the error. That may
+    be `tolerance` times the sum of the rewards' sizes, or times `at_stake` if it is larger.
     """
     row, col, states = bellman.normalised(row), bellman.normalised(col), len(row)
     middle, doubt = jnp.float64(lower) / 2 + upper / 2, jnp.abs(jnp.float64(upper) - lower) / 2
 
-    # The smaller bound, since one side's huge penalty says nothing of the pair's play.
-    at_stake = bellman.start_value(game, jnp.float64(jnp.minimum(jnp.abs(lower), jnp.abs(upper))))
+    def remaining(mass: Float[Array, "S"], values: Float[Array, "F S"]) -> Float[Array, "F"]:
+        return jnp.where(mass[None] != 0, mass[None] * values, 0).sum(1)
 
-    def remaining(mass: Float[Array, "S"], values: Float[Array, "S"]) -> Float[Array, ""]:
-        return jnp.where(mass != 0, mass * values, 0).sum()
+    def doubts(chain: Chain) -> Float[Array, "F S"]:
+        return jnp.where(chain.never_pays(game.initial)[:, None], 0, doubt)
 
-    def error(flow: Flow) -> Float[Array, ""]:
+    def error(flow: Flow, doubt: Float[Array, "F S"]) -> Float[Array, "F"]:
         return remaining(jnp.abs(flow.mass), doubt)
 
-    def allowed(flow: Flow) -> Float[Array, ""]:
+    def allowed(flow: Flow) -> Float[Array, "F"]:
         stakes = flow.stakes + remaining(flow.mass, jnp.abs(middle))
         return tolerance * jnp.maximum(stakes, at_stake)
 
+    def excess(search: _Search) -> Float[Array, "F"]:
+        return error(search.flow, doubts(search.chain)) - allowed(search.flow)
+
     def unsettled(search: _Search) -> Bool[Array, ""]:
         affordable = search.work < jnp.int64(_BACKUPS_WORTH * backup.weight.size)
-        return affordable & (error(search.flow) > allowed(search.flow))
+        return affordable & (excess(search) > 0).any()
 
     def sweep(search: _Search) -> _Search:
         flow, earlier, chain, work = search
-        least = allowed(flow) / (2 * states)
+        doubt = doubts(chain)
+        urgency = jnp.where(doubt > 0, doubt * (2 * states / allowed(flow))[:, None], 0).max(0)
 
         def visit(state: Index, loop: tuple[Flow, Chain, Array]) -> tuple[Flow, Chain, Array]:
             def move() -> tuple[Flow, Chain, Array]:
@@ -109,22 +158,25 @@ def pushed_payoff(
                 work += read(chain.last, state) - read(chain.first, state)
                 return _emptied(flow, chain, state), chain, work
 
-            matters = jnp.abs(read(loop[0].mass, state)) * read(doubt, state) > least
+            matters = jnp.abs(read(loop[0].mass, state)) * read(urgency, state) > 1
             return lax.cond(matters, move, lambda: loop)
 
         first = flow, chain, work + states
         swept, chain, work = lax.fori_loop(jnp.int32(0), jnp.int32(states), visit, first)
         mixed = _anderson(swept, *earlier)
-        flow = lax.cond(error(mixed) < error(swept), lambda: mixed, lambda: swept)
+        better = error(mixed, doubt).sum() < error(swept, doubt).sum()
+        flow = lax.cond(better, lambda: mixed, lambda: swept)
         return _Search(flow, (flow, earlier[0]), chain, work)
 
-    start = Flow(bellman.normalised(game.initial), jnp.float64(0), jnp.float64(0))
-    chain = Chain.blank(states, min(backup.weight.size, states**2))
-    flow = lax.while_loop(
-        unsettled, sweep, _Search(start, (start, start), chain, jnp.int64(0))
-    ).flow
-    payoff, settled = flow.paid + remaining(flow.mass, middle), error(flow) <= allowed(flow)
-    return jnp.where(settled & jnp.isfinite(payoff), payoff, jnp.nan).astype(game.reward.dtype)
+    start = Flow(
+        bellman.normalised(game.initial), *(jnp.zeros(len(lower), jnp.float64) for _ in range(2))
+    )
+    chain = Chain.blank(states, min(backup.weight.size, states**2), len(lower))
+    end = lax.while_loop(unsettled, sweep, _Search(start, (start, start), chain, jnp.int64(0)))
+    payoff = end.flow.paid + remaining(end.flow.mass, middle)
+    payoff = jnp.where(end.chain.never_pays(game.initial), 0, payoff)
+    settled = (excess(end) <= 0) & jnp.isfinite(payoff)
+    return jnp.where(settled, payoff, jnp.nan).astype(game.reward.dtype)
 
 
 def _anderson(flow: Flow, last: Flow, before: Flow) -> Flow:
@@ -158,18 +210,20 @@ def _listed(
     """With the entries of one more state."""
     first = chain.used
 
-    def add(table: Float[Array, "n"], amount: Float[Array, ""], at: Index) -> Float[Array, "n"]:
+    def add(table: Float[Array, "n *row"], amount: Float[Array, "*row"], at: Index) -> Array:
         return write(table, read(table, at) + amount, at)
 
     def played(chain: Chain, share: Float[Array, ""], *joint: Index) -> Chain:
         def enter(outcome: Index, chain: Chain) -> Chain:
+            weight = share * read(backup.weight, outcome, *joint)
             successor = read(backup.successor, outcome, *joint).astype(jnp.int32)
+            successor = jnp.where(weight == 0, state, successor)  # or it would count as reached
             new = read(chain.place, successor) < first
             place = jnp.where(new, chain.used, read(chain.place, successor))
             return chain._replace(
                 place=write(chain.place, place, successor),
                 successor=write(chain.successor, successor, place),
-                weight=add(chain.weight, share * read(backup.weight, outcome, *joint), place),
+                weight=add(chain.weight, weight, place),
                 used=chain.used + new,
             )
 

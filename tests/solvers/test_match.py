@@ -10,7 +10,7 @@ from jaxmarl_minimax.envs.standard_games import random_game
 from jaxmarl_minimax.learners.tabular.player import uniform
 from jaxmarl_minimax.solvers import mdp
 from jaxmarl_minimax.solvers.match import expected_payoff
-from jaxmarl_minimax.solvers.occupancy import pushed_payoff
+from jaxmarl_minimax.solvers.occupancy import payoff_between, payoffs
 from scripts.hard_games import corridor
 
 
@@ -110,7 +110,18 @@ def test_a_pairs_payoff_is_the_linear_systems(discount, scale):
     found, _ = _expected_payoff(game, row, col, bounds, bounds[0], 1e-5, False)
     assert found == pytest.approx(expected, rel=3e-5, abs=0)
     backup = mdp.Model.of(game, False).backup
-    assert np.isfinite(pushed_payoff(game, backup, row, col, *bounds, 1e-5))
+    assert np.isfinite(payoff_between(game, backup, row, col, *bounds, 1e-5))
+
+
+def test_one_flow_gives_a_rare_payoff_and_one_that_is_out_of_reach():
+    """Each step goes on with chance 1e-5, or else starts again. Nothing leads to the last state."""
+    moves = np.eye(6)[[1, 2, 3, 4, 0, 5]] * 1e-5 + np.eye(6)[0] * (1 - 1e-5)
+    game = jm.MarkovGame.from_dense(np.ones((6, 1, 1)), moves[:, None, None], discount=0.99)
+    only, backup = jnp.ones((6, 1)), mdp.Model.of(game, False).backup
+    rewards = [jnp.eye(6)[state, None, None] for state in (0, 4, 5)]
+    first = np.linalg.inv(np.eye(6) - float(game.discount) * moves)[0, 0]
+    found = payoffs(game, backup, rewards, 1e-7, only, only)
+    np.testing.assert_allclose(found, [first, first * 0.99e-5**4, 0], rtol=1e-5)
 
 
 def test_a_pairs_payoff_is_left_to_backups_where_pushing_is_slow():
@@ -120,7 +131,7 @@ def test_a_pairs_payoff_is_left_to_backups_where_pushing_is_slow():
     game = jm.MarkovGame.from_dense(np.eye(states)[0, :, None, None], moves, discount=discount)
     only, bounds = jnp.ones((states, 1)), (jnp.full(states, 10.0), jnp.full(states, 1000.0))
     assert np.isnan(
-        pushed_payoff(game, mdp.Model.of(game, False).backup, only, only, *bounds, 1e-5)
+        payoff_between(game, mdp.Model.of(game, False).backup, only, only, *bounds, 1e-5)
     )
     found, _ = _expected_payoff(game, only, only, bounds, bounds[0], 1e-5, False)
     assert found == pytest.approx(1 / (1 - float(discount) ** states), rel=3e-5)
