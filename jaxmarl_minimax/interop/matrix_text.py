@@ -1,5 +1,6 @@
 """What the formats of a matrix game share: numbers, constant sums and the limits on size."""
 
+import contextlib
 import math
 import re
 import reprlib
@@ -19,6 +20,7 @@ _ROUNDING = 1e-13
 _MINUS, _DASH = "\N{MINUS SIGN}", "\N{EN DASH}"
 SIGN = f"[-+{_MINUS}{_DASH}]?"
 _DECIMAL = rf"{SIGN}(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE]{SIGN}\d++)?"
+_PLAIN = re.compile(r"[-+.0-9eE]*+")
 _NUMBER = re.compile(rf"({_DECIMAL})(?: ?/ ?(\d++))?", re.ASCII)
 
 
@@ -39,6 +41,15 @@ def parse_number(text: str) -> float:
     if not (math.isfinite(numerator) and 0 < denominator < math.inf):
         raise ValueError(f"{reprlib.repr(text)} is not a finite number")
     return numerator / denominator
+
+
+def parse_plain(texts: list[str]) -> Float[np.ndarray, "N"] | None:
+    """Many numbers at once, if all are finite decimals. Otherwise each needs `parse_number`."""
+    if _PLAIN.fullmatch("".join(texts)):
+        with contextlib.suppress(ValueError):
+            numbers = np.array(texts, float)
+            return numbers if np.isfinite(numbers).all() else None
+    return None
 
 
 def not_a_number(text: str) -> str:

@@ -14,6 +14,7 @@ from jaxmarl_minimax.interop.matrix_text import (
     Matrix,
     check_size,
     parse_number,
+    parse_plain,
     unequal_sums,
 )
 
@@ -58,7 +59,7 @@ def parse_nfg(text: str) -> Matrix:
 
         payoffs = outcomes[array("i", tokens.last(rows * cols, choice, "outcome numbers"))]
     else:
-        payoffs = np.array(array("d", tokens.last(2 * rows * cols, tokens.number, "payoffs")))
+        payoffs = tokens.last_numbers(2 * rows * cols)
     # Player 1's strategy varies fastest.
     payoffs = payoffs.reshape(cols, rows, 2).swapaxes(0, 1)
     _check_constant_sum(payoffs)
@@ -120,6 +121,13 @@ class _Tokens:
             items.append(read())
         self._advance()
         return items
+
+    def last_numbers(self, count: int) -> Float[np.ndarray, "count"]:
+        """The `count` payoffs that end the file."""
+        words = self._text[self._match.start(1) :].replace(",", " ").split(maxsplit=count)
+        if len(words) == count and (plain := parse_plain(words)) is not None:
+            return plain
+        return np.array(array("d", self.last(count, self.number, "payoffs")))
 
     def last[T](self, count: int, read: Callable[[], T], kind: str) -> Iterator[T]:
         """The `count` items that end the file."""

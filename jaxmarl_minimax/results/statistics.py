@@ -139,7 +139,10 @@ def _figures(
     *shape, seeds = values.shape
     non_finite = seeds - np.isfinite(values).sum(-1)
     rows, usable = values.reshape(-1, seeds), np.flatnonzero(non_finite == 0)
-    figures, at_once = np.full((3, len(rows)), np.nan), _NUMBERS_AT_ONCE // max(seeds, RESAMPLES) + 1
+    figures, at_once = (
+        np.full((3, len(rows)), np.nan),
+        _NUMBERS_AT_ONCE // max(seeds, RESAMPLES) + 1,
+    )
     for first in range(0, len(usable), at_once):
         chosen = usable[first : first + at_once]
         ordered = np.sort(rows[chosen].astype(float))
@@ -173,7 +176,10 @@ def _resampler(statistic: str, seeds: int) -> "csr_array":
     shape = RESAMPLES, min(seeds, LARGEST_RESAMPLE)
     ranks = np.random.default_rng(0).integers(seeds, size=shape, dtype=np.int32)
     kept = _trimmed(statistic, np.sort(ranks))
-    weights, starts = np.full(kept.size, 1 / kept.shape[1]), np.arange(RESAMPLES + 1) * kept.shape[1]
+    weights, starts = (
+        np.full(kept.size, 1 / kept.shape[1]),
+        np.arange(RESAMPLES + 1) * kept.shape[1],
+    )
     return csr_array((weights, kept.ravel(), starts), (RESAMPLES, seeds))
 
 

@@ -1,6 +1,5 @@
 """Cells as payoffs. How a number is written, and whether cells hold pairs, is one choice a file."""
 
-import contextlib
 import math
 import re
 import reprlib
@@ -9,7 +8,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from jaxtyping import Float
 
-from jaxmarl_minimax.interop.matrix_text import check_free_memory, not_a_number, unequal_sums
+from jaxmarl_minimax.interop.matrix_text import (
+    check_free_memory,
+    not_a_number,
+    parse_plain,
+    unequal_sums,
+)
 from jaxmarl_minimax.interop.spreadsheet import cells
 from jaxmarl_minimax.interop.spreadsheet.options import Options, how_to_set
 
@@ -17,7 +21,6 @@ Fault = Callable[[int, str], ValueError]  # from a cell's index and a cause, to 
 
 _BYTES_TO_PARSE_ONE = 600
 _HOLE = "the payoff is missing"
-_PLAIN = re.compile(r"[-+.0-9eE]*+")
 _TWO_MARKS = re.compile(r"[.,]\d+[.,]")
 _DECIMAL_ADVICE = how_to_set("decimal", {"point": "for 1,234.5", "comma": "for 1.234,5"})
 
@@ -41,13 +44,14 @@ def read_payoffs(texts: list[str], fault: Fault, options: Options) -> Float[np.n
 
 def _plain_numbers(texts: list[str], options: Options) -> Float[np.ndarray, "N"] | None:
     """Most files need nothing but NumPy, which is ten times as fast."""
-    joined = "".join(texts)
-    in_doubt = "." in joined and (options.decimal == "comma" or options.delimiter == ";")
-    if _PLAIN.fullmatch(joined) and not (in_doubt or options.pairs):
-        with contextlib.suppress(ValueError):
-            numbers = np.array(texts, float)
-            return numbers if np.isfinite(numbers).all() else None
-    return None
+    commas = options.decimal == "comma" or (not options.decimal and options.delimiter == ";")
+    if options.pairs or ("." if commas else ",") in (joined := "".join(texts)):
+        return None
+    if "," not in joined:
+        return parse_plain(texts)
+    if options.pairs is None and _have_one_sum(texts):
+        return None
+    return parse_plain([text.replace(",", ".") for text in texts])
 
 
 def _pairs(texts: list[str], fault: Fault, options: Options) -> list[float] | None:
