@@ -1,23 +1,22 @@
 """`solve_matrix`, called without `jit`, from one game to a million."""
 
-import jax.numpy as jnp
+from functools import partial
+
 import numpy as np
 
-import jaxmarl_minimax as jm
-from scripts.benchmark.timing import timed
-from scripts.families import allowed_gap, relative_gap
+from scripts.benchmark.solver import solved
 
 SHAPES = (2, 2), (3, 4), (5, 5)
 
 
-def measure(args):
-    rng = np.random.default_rng(0)
-    for count in (1, 32, 1024, 32_768, 2**20):
-        row = {"batch": count}
-        for shape in SHAPES:
-            games = rng.uniform(-1, 1, (count, *shape)).astype(np.float32)
-            solution, _, seconds = timed(jm.solve_matrix, jnp.asarray(games))
-            gap = relative_gap(games, solution.row, solution.col).max()
-            assert gap <= allowed_gap("uniform", np.float32), f"a gap of {gap} at {shape}"
-            row["{}x{}, games a second".format(*shape)] = count / seconds
-        yield row
+def cases(args):
+    for count in (1, 32, 1024, 2**20):
+        yield {"batch": count}, partial(_row, count)
+
+
+def _row(count):
+    rng, row = np.random.default_rng(0), {}
+    for m, n in SHAPES:
+        games = rng.uniform(-1, 1, (count, m, n)).astype(np.float32)
+        row[f"{m}x{n}, games a second"] = count / solved("uniform", games)[2]
+    return row

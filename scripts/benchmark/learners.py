@@ -1,21 +1,45 @@
-"""Every learner of two-player games, in self-play on soccer."""
+"""Every learner at default settings, on a small and a large task."""
+
+from functools import partial
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.learners.catalogue import LEARNERS
-from jaxmarl_minimax.training.presets import has_network
+from scripts.benchmark.timing import swept
+
+SOCCER, LARGE_SOCCER = ("soccer", {}), ("soccer", {"rows": 6, "cols": 7})
+# The tasks of each learner with a network, and its steps. `swarm` times `shared-dqn`.
+NETWORKS = {
+    "minimax-dqn": ([SOCCER, ("large-soccer", {})], 600),
+    "shared-dqn": ([], 0),
+    "ppo": ([SOCCER, ("chase", {"pursuers": 24})], 1600),
+}
 
 
-def measure(args):
-    for name in (name for name in LEARNERS if name != "shared-dqn"):
-        experiment = jm.preset("default", "soccer", learner=name)
-        seeds, steps = (1, 5000) if has_network(experiment) else (8, 10**6)
-        result = jm.sweep(experiment, seeds * (512 if args.gpu else 1), steps, progress=False)
-        errors = result.metrics.value_error.mean("seed", skipna=False).values
-        assert errors[-1] < errors[0], f"{name} did not learn"
-        yield {
-            "learner": name,
-            "seeds": result.metrics.sizes["seed"],
-            "steps": steps,
-            "updates a second": result.timings.updates_per_second,
-            "compile, seconds": result.timings.compile_seconds,
-        }
+def cases(args):
+    for learner in LEARNERS:
+        tasks, steps = NETWORKS.get(learner, ([SOCCER, LARGE_SOCCER], 10**6))
+        seeds = (1 if learner in NETWORKS else 2) * (512 if args.gpu else 1)
+        for name, options in tasks:
+            task = ", ".join([name, *(f"{key}={x}" for key, x in options.items())])
+            labels = {"learner": f"`{learner}`", "task": task, "seeds": seeds, "steps": steps}
+            yield labels, partial(_row, learner, name, options, seeds, steps)
+
+
+def _row(learner, name, options, seeds, steps):
+    experiment = jm.preset("default", name, learner=learner, **options)
+    result = swept(experiment, seeds, steps)
+    assert result.finite.all(), "training diverged"
+    if "exploitability" in result.metrics:
+        # A learner with no guarantee, such as Q-learning, may improve only on one of them.
+        errors = result.metrics[
+            [x for x in ("exploitability", "value_error") if x in result.metrics]
+        ]
+        curves = errors.mean("seed").to_dataarray().values
+        assert (curves[:, -1] < curves[:, 0]).any(), "it did not learn"
+    timings = result.timings
+    return {
+        "steps a second": seeds * steps / timings.train_seconds,
+        "updates a second": timings.updates_per_second,
+        "evaluation / training": timings.evaluate_seconds / timings.train_seconds,
+        "compile, s": timings.compile_seconds,
+    }

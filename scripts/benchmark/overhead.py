@@ -1,57 +1,45 @@
 """What a sweep's progress, checkpoints and results folder add to the bare compiled loop."""
 
-import functools
-import statistics
 import tempfile
-import time
+from functools import partial
 
 import jax
 import numpy as np
 
 import jaxmarl_minimax as jm
+from scripts.benchmark.timing import once
 
-ROUNDS, LONG_RUN = 3, 10**7  # a long run is timed once
-# Each game's seeds and steps: on one core, then on a GPU. The last is long enough to be saved.
+# Each game's seeds and steps: on one core, then on a GPU.
 CASES = [
-    ("matching-pennies", (65_536, 2000), (2**20, 10**5)),
-    ("soccer", (32, 10**6), (4096, 10**6)),
-    ("soccer", (32, 2 * 10**7), (4096, 10**7)),
+    ("matching-pennies", (32_768, 2000), (2**20, 10**5)),
+    ("soccer", (48, 10**6), (4096, 10**7)),
 ]
+CHECKPOINT_SECONDS = 1  # far more often than by default, so that a short run saves some
 
 
-def measure(args):
+def cases(args):
     for game, on_cpu, on_gpu in CASES:
         seeds, steps = on_gpu if args.gpu else on_cpu
-        yield compare(game, seeds, steps, time.perf_counter if args.gpu else time.process_time)
+        yield {"game": game, "seeds": seeds, "steps": steps}, partial(_row, game, seeds, steps)
 
 
-def compare(game, seeds, steps, clock):
-    """Both are compiled first, and then take turns."""
+def _row(game, seeds, steps):
+    """Both are compiled first."""
     experiment = jm.Experiment(jm.make(game))
     keys = jax.vmap(jax.random.key)(np.arange(seeds))
-    train = jax.jit(jax.vmap(functools.partial(jm.train, steps=steps), (0, None)))
+    train = jax.jit(jax.vmap(partial(jm.train, steps=steps), (0, None)))
     train = train.lower(keys, experiment).compile()
-
-    def bare():
-        return np.asarray(train(keys, experiment).metrics["exploitability"])
-
-    def swept():
-        with tempfile.TemporaryDirectory() as out:
-            return jm.sweep(experiment, seeds, steps, out=out).metrics.exploitability.values
-
-    jm.sweep(experiment, seeds, min(steps, LONG_RUN // 10), progress=False)
-    curves, seconds = None, {bare: [], swept: []}
-    for run in [bare, swept] * (1 if steps >= LONG_RUN else ROUNDS):
-        start, result = clock(), run()
-        seconds[run].append(clock() - start)
-        curves = result if curves is None else curves
-        np.testing.assert_allclose(result.mean(0), curves.mean(0), rtol=0.2, atol=1e-3)
-    loop, sweep = map(statistics.median, seconds.values())
+    sweep = partial(jm.sweep, experiment, seeds, progress=False)
+    sweep(steps // 100)
+    bare, loop_seconds = once(train, keys, experiment)
+    with tempfile.TemporaryDirectory() as out:
+        stored, seconds = once(
+            partial(sweep, out=out, checkpoint_seconds=CHECKPOINT_SECONDS), steps
+        )
+    curves = bare.metrics["exploitability"], stored.metrics.exploitability.values
+    np.testing.assert_allclose(*(x.mean(0) for x in curves), rtol=0.2, atol=1e-3)
     return {
-        "game": game,
-        "seeds": seeds,
-        "steps": steps,
-        "vmap of train, seconds": loop,
-        "sweep to a folder, seconds": sweep,
-        "ratio": sweep / loop,
+        "`vmap` of `train`, s": loop_seconds,
+        "`sweep` to a folder, s": seconds,
+        "ratio": seconds / loop_seconds,
     }

@@ -1,9 +1,11 @@
 """Learners in ordinary JAX, beside the built-in learner that does the same kind of work."""
 
 import statistics
+from functools import partial
 
 import jaxmarl_minimax as jm
 from scripts import own_learners
+from scripts.benchmark.timing import swept
 
 PEERS = {
     own_learners.DoubleQ: jm.QLearning,
@@ -15,19 +17,23 @@ PEERS = {
 ROUNDS = 3
 
 
-def measure(args):
-    games = {states: jm.make("random", states=states, rows=5, cols=5) for states in (100, 10_000)}
+def cases(args):
     for own, ours in PEERS.items():
-        row = {"learner": own.__name__, "beside": ours.__name__}
-        for states, game in games.items():
-            rounds = [[_rate(game, x(), args) for x in (own, ours)] for _ in range(ROUNDS)]
-            row[f"{states:,} states, updates a second"] = statistics.median(x for x, _ in rounds)
-            row[f"{states:,} states, ratio"] = statistics.median(x / y for x, y in rounds)
-        yield row
+        labels = {"learner": f"`{own.__name__}`", "beside": f"`{ours.__name__}`"}
+        yield labels, partial(_row, own, ours, 1024 if args.gpu else 2)
 
 
-def _rate(game, learner, args):
-    seeds = 1024 if args.gpu else 8
-    result = jm.sweep(jm.Experiment(game, learner), seeds, 10**6, points=1, progress=False)
+def _row(own, ours, seeds):
+    row = {}
+    for states in (100, 10_000):
+        game = jm.make("random", states=states, rows=5, cols=5)
+        rounds = [[_rate(game, x(), seeds) for x in (own, ours)] for _ in range(ROUNDS)]
+        row[f"{states:,} states, updates a second"] = statistics.median(x for x, _ in rounds)
+        row[f"{states:,} states, ratio"] = statistics.median(x / y for x, y in rounds)
+    return row
+
+
+def _rate(game, learner, seeds):
+    result = swept(jm.Experiment(game, learner), seeds, 10**6, points=1)
     assert result.finite.all(), f"{learner} diverged"
     return result.timings.updates_per_second

@@ -3,14 +3,12 @@
 Each function trains, and returns its updates a second and its last run's Q and V.
 """
 
-import time
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from scripts.benchmark.peer_solvers import by_linrax
-from scripts.benchmark.timing import timed
+from scripts.benchmark.timing import once, timed
 
 EXPLORATION, LAST_STEP_SIZE = 0.2, 0.01
 
@@ -18,9 +16,8 @@ EXPLORATION, LAST_STEP_SIZE = 0.2, 0.01
 def in_python(game, steps, maxmin):
     """One call of an LP solver for each update."""
     train = _scalar_loop(game, lambda function: function, maxmin)
-    start = time.perf_counter()
-    q, values = train(steps)
-    return steps / (time.perf_counter() - start), q, values
+    (q, values), seconds = once(train, steps)
+    return steps / seconds, q, values
 
 
 def in_numba(game, steps):

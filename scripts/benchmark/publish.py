@@ -1,12 +1,11 @@
 """Writing figures into the docs. A table replaces the one between its section's two markers."""
 
 import re
-from pathlib import Path
 
 from jaxmarl_minimax import plots
-from scripts.benchmark.timing import table_lines
+from scripts.benchmark.timing import ROOT, table_lines
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 def publish(section, rows, device):
@@ -18,7 +17,8 @@ def publish(section, rows, device):
         text += f"\n## {section}, {device}\n\n{table}\n"
     page.write_text(text, "utf-8")
     if (section, device) == ("solver", "CPU"):
-        _draw_solvers([row for row in rows if row["games"].startswith("uniform")])
+        measured = [row for row in rows if "failed" not in row.values()]
+        _draw_solvers([row for row in measured if row["games"].startswith("uniform")])
 
 
 def _draw_solvers(rows):

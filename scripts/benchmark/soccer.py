@@ -2,44 +2,34 @@
 
 import json
 import statistics
-import subprocess
-import sys
+from functools import partial
+
+from scripts.benchmark.timing import command_line, run
 
 ROUNDS = 3
-OPTIONS = "--seeds 16", "--preset littman --opponent random --seeds 64"
+OPTIONS = "--seeds 16", "--preset littman --opponent random --seeds 32"
 
 
-def measure(args):
-    if args.gpu:
-        return  # `scaling` covers it; this process already holds the card's memory
-    for options in OPTIONS:
-        command = f"{sys.executable} -m jaxmarl_minimax train soccer {options} --json"
-        runs, reference = [], []
-        for _ in range(ROUNDS):
-            runs.append(json.loads(_run(command, args.cores)))
-            if args.reference:
-                reference.append(float(_run(args.reference, args.cores).split()[-1]))
-        assert all(run["exploitability"] < 0.25 for run in runs), "it did not learn"
-        baseline = statistics.median(reference) if reference else None
-        middle = {
-            key: statistics.median(run[key] for run in runs)
-            for key, x in runs[0].items()
-            if not isinstance(x, dict)
-        }
-        per_core = middle["updates_per_second"] / len(args.cores)
-        yield {
-            "`train soccer`": f"`{options}`",
-            "cores": len(args.cores),
-            "updates a second for each core": per_core,
-            "reference": baseline,
-            "times reference": baseline and per_core / baseline,
-            "evaluation / training": middle["evaluate_seconds"] / middle["train_seconds"],
-        }
+def cases(args):
+    for options in () if args.gpu else OPTIONS:  # this process already holds the card's memory
+        yield {"`train soccer`": f"`{options}`"}, partial(_row, options, args.reference, args.cores)
 
 
-def _run(command, cores):
-    pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), "sh", "-c", command]
-    done = subprocess.run(pinned, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{command} failed:\n{done.stderr}")
-    return done.stdout
+def _row(options, reference, cores):
+    runs, references = [], []
+    for _ in range(ROUNDS):
+        runs.append(json.loads(run(command_line(f"train soccer {options} --json"), cores).output))
+        if reference:
+            references.append(float(run(["sh", "-c", reference], cores).output.split()[-1]))
+    assert all(x["exploitability"] < 0.25 for x in runs), "it did not learn"
+    per_core = statistics.median(x["updates_per_second"] for x in runs) / len(cores)
+    baseline = statistics.median(references) if reference else None
+    return {
+        "cores": len(cores),
+        "updates a second for each core": per_core,
+        "reference": baseline,
+        "times reference": baseline and per_core / baseline,
+        "evaluation / training": statistics.median(
+            x["evaluate_seconds"] / x["train_seconds"] for x in runs
+        ),
+    }

@@ -1,5 +1,7 @@
 """`solve_matrix`, called without `jit`, beside other solvers. Those in JAX get `jit` and `vmap`."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,49 +11,44 @@ from scripts.benchmark.peer_solvers import by_highs, by_linrax, by_openspiel, by
 from scripts.benchmark.timing import timed
 from scripts.families import FAMILIES, allowed_gap, relative_gap
 
-SHAPES = [
-    (2, 2),
-    (3, 3),
-    (5, 5),
-    (4, 6),
-    (7, 4),
-    (10, 10),
-    (40, 5),
-    (16, 16),
-    (32, 32),
-    (64, 64),
-    (128, 128),
-    (256, 256),
-]
+SHAPES = (2, 2), (5, 5), (7, 4), (10, 10), (64, 64), (256, 256)
 CASES = [("uniform", shape) for shape in SHAPES] + [("learned", (5, 5))]
 JAX_PEERS_LARGEST = 64
 
 
-def measure(args):
-    rng = np.random.default_rng(0)
+def cases(args):
     for family, (m, n) in CASES:
-        count = max((2**24 if args.gpu else 2**19) // (m * n), 4)
-        games = FAMILIES[family](rng, (count, m, n)).astype(np.float32)
-        solution, first, seconds = timed(jm.solve_matrix, jnp.asarray(games))
-        gap = relative_gap(games, solution.row, solution.col).max()
-        assert gap <= allowed_gap(family, np.float32), f"a gap of {gap} at {m}x{n}"
-        small, values = max(m, n) <= JAX_PEERS_LARGEST, np.asarray(solution.value)
-        # linrax never returns on some learned tables.
-        suits_linrax = small and family == "uniform" and installed("linrax")
-        rates = {
-            "linrax": suits_linrax and _batched_rate(by_linrax, games, values),
-            "qpax": small and installed("qpax") and _batched_rate(by_qpax, games[::8], values[::8]),
-            "HiGHS": _serial_rate(by_highs, games, values),
-            "OpenSpiel": installed("pyspiel", "cvxpy", "ecos")
-            and _serial_rate(by_openspiel, games, values),
-        }
-        yield {
-            "games": f"{family} {m}x{n}",
-            "games a second": count / seconds,
-            **{f"times {x}": count / seconds / rate if rate else None for x, rate in rates.items()},
-            "one game, microseconds": 1e6 * timed(jm.solve_matrix, jnp.asarray(games[0]))[2],
-            "compile, seconds": first - seconds,
-        }
+        count = (2**24 if args.gpu else 2**19) // (m * n)
+        yield {"games": f"{family} {m}x{n}"}, partial(_row, family, count, m, n)
+
+
+def solved(family, games):
+    """As `timed`, once NumPy has checked each duality gap."""
+    solution, first, seconds = timed(jm.solve_matrix, jnp.asarray(games))
+    gap = relative_gap(games, solution.row, solution.col).max()
+    assert gap <= allowed_gap(family, np.float32), f"a gap of {gap}"
+    return solution, first, seconds
+
+
+def _row(family, count, m, n):
+    games = FAMILIES[family](np.random.default_rng(0), (count, m, n)).astype(np.float32)
+    solution, first, seconds = solved(family, games)
+    small, values = max(m, n) <= JAX_PEERS_LARGEST, np.asarray(solution.value)
+    # linrax never returns on some learned tables.
+    suits_linrax = small and family == "uniform" and installed("linrax")
+    rates = {
+        "linrax": suits_linrax and _batched_rate(by_linrax, games, values),
+        "qpax": small and installed("qpax") and _batched_rate(by_qpax, games[::8], values[::8]),
+        "HiGHS": _serial_rate(by_highs, games, values),
+        "OpenSpiel": installed("pyspiel", "cvxpy", "ecos")
+        and _serial_rate(by_openspiel, games, values),
+    }
+    return {
+        "games a second": count / seconds,
+        **{f"times {x}": count / seconds / rate if rate else None for x, rate in rates.items()},
+        "one game, µs": 1e6 * timed(jm.solve_matrix, jnp.asarray(games[0]))[2],
+        "compile, s": first - seconds,
+    }
 
 
 def _batched_rate(solve, games, values):

@@ -1,40 +1,43 @@
 """The pursuit beside JaxMARL's `simple_tag`, and training beside the same loop in PyTorch."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.interop.extras import require
 from scripts.benchmark.peer_solvers import installed
-from scripts.benchmark.timing import timed
+from scripts.benchmark.timing import swept, timed
 
-SIZES = 8, 32, 100, 1024
+SIZES = 8, 100, 1024
 PEERS_LARGEST = 100
 EPISODE = 200
 
 
-def measure(args):
+def cases(args):
     for agents in SIZES:
-        env = jm.make("pursuit", agents=agents)
-        batches = (2**16, 2**20) if args.gpu else (512, 4096)
-        alone = max(pursuit_rate(env, max(batch // agents, 1)) for batch in batches)
-        tag = _installed("jaxmarl", agents) and max(_tag_rate(agents, x // agents) for x in batches)
-        seeds, steps = (512, 2500) if args.gpu else (1, 10_000 if agents < 1000 else 2500)
-        experiment = jm.Experiment(env)
-        result = jm.sweep(experiment, seeds, steps, points=2, progress=False)
-        assert result.finite.all(), "training diverged"
-        training = result.timings.updates_per_second * experiment.job.agent_steps
-        torch = _installed("torch", agents) and _torch_rate(experiment, args)
-        yield {
-            "pursuers": agents,
-            "environment, agent-steps a second": alone,
-            "simple_tag": tag,
-            "times simple_tag": tag and alone / tag,
-            "training, agent-steps a second": training,
-            "PyTorch": torch,
-            "times PyTorch": torch and training / torch,
-            "compile, seconds": result.timings.compile_seconds,
-        }
+        yield {"pursuers": agents}, partial(_row, agents, args)
+
+
+def _row(agents, args):
+    env = jm.make("pursuit", agents=agents)
+    batches = (2**16, 2**20) if args.gpu else (512, 4096)
+    alone = max(pursuit_rate(env, max(batch // agents, 1)) for batch in batches)
+    tag = _installed("jaxmarl", agents) and max(_tag_rate(agents, x // agents) for x in batches)
+    seeds, steps = (512, 2500) if args.gpu else (1, 10_000 if agents < 1000 else 2500)
+    experiment = jm.Experiment(env)
+    result = swept(experiment, seeds, steps, points=2)
+    assert result.finite.all(), "training diverged"
+    training = result.timings.updates_per_second * experiment.job.agent_steps
+    torch = _installed("torch", agents) and _torch_rate(experiment, args)
+    return {
+        "environment, agent-steps a second": alone,
+        "times simple_tag": tag and alone / tag,
+        "training, agent-steps a second": training,
+        "times PyTorch": torch and training / torch,
+        "compile, s": result.timings.compile_seconds,
+    }
 
 
 def _installed(library, agents):

@@ -5,14 +5,15 @@ It leaves out validation, which our own figure includes.
 
 import copy
 import math
-import time
 
 import jax
 import numpy as np
 import torch
 from torch import nn
 
-STEPS, WARM_UP = 1500, 100
+from scripts.benchmark.timing import clock
+
+STEPS, WARM_UP = 600, 100
 ANGLES = torch.arange(8) * math.pi / 4
 
 
@@ -79,7 +80,7 @@ def agent_steps_per_second(experiment, device):
     window = torch.ones(learner.n_step - 1, block, 11, device=device)
     for step in range(WARM_UP + STEPS):
         if step == WARM_UP:
-            start = time.perf_counter()
+            start = clock()
         with torch.no_grad():
             if step % env.horizon == 0:
                 places, closed = first, torch.ones(window.shape[:2], dtype=bool, device=device)
@@ -112,4 +113,4 @@ def agent_steps_per_second(experiment, device):
             pairs = list(target_network.parameters()), list(network.parameters())
             torch._foreach_lerp_(*pairs, learner.target_rate)
     assert loss.isfinite().item(), "PyTorch's run diverged"
-    return STEPS * block / (time.perf_counter() - start)
+    return STEPS * block / (clock() - start)
