@@ -1,6 +1,7 @@
 """The manual's examples. `make docs` checks its links."""
 
 import ast
+import dataclasses
 import importlib.util
 import pkgutil
 import re
@@ -10,6 +11,7 @@ import tomllib
 from pathlib import Path
 
 import jax
+import jaxtyping
 import pytest
 import typer
 
@@ -43,11 +45,21 @@ def with_marks(page):
     return pytest.param(page, marks=marks + [pytest.mark.jaxmarl] * (page == "docs/adapters.md"))
 
 
+@pytest.fixture(autouse=True)
+def _no_type_checks():
+    """Users have none, and they double the time to trace an example."""
+    jaxtyping.config.update("jaxtyping_disable", True)
+    yield
+    jaxtyping.config.update("jaxtyping_disable", False)
+
+
 @pytest.fixture
 def short_sweeps(monkeypatch):
     sweep = jm.sweep
 
     def short(experiment, seeds, steps, **options):
+        if not isinstance(experiment.env, jm.MarkovGame):
+            experiment = dataclasses.replace(experiment, episodes=2)
         return sweep(experiment, seeds, min(steps, 100), **options | {"points": 2})
 
     monkeypatch.setattr(jm, "sweep", short)
