@@ -1,11 +1,8 @@
 """The manual's examples. `make docs` checks its links."""
 
-import ast
 import dataclasses
 import importlib.util
-import pkgutil
 import re
-import runpy
 import shlex
 import tomllib
 from pathlib import Path
@@ -101,19 +98,3 @@ def test_the_readme_links_to_pages_and_headings_that_exist():
         assert (ROOT / path).exists()
         titles = re.findall(r"^#+ (.*)", PAGES[path], re.MULTILINE) if heading else [""]
         assert heading in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in titles]
-
-
-def test_the_own_game_script_learns_its_game():
-    names = runpy.run_path(str(ROOT / "scripts/own_game.py"))
-    assert abs(names["runs"].row.mean(0) - names["exact"].row).max() < 0.01
-
-
-def test_the_scripts_import_only_names_that_exist():
-    """The long ones are not run here, and would otherwise break unnoticed."""
-    for script in (ROOT / "scripts").rglob("*.py"):
-        for node in ast.parse(script.read_text("utf-8")).body:
-            if isinstance(node, ast.ImportFrom) and node.module.startswith(
-                ("scripts.", "jaxmarl_")
-            ):
-                for alias in node.names:
-                    pkgutil.resolve_name(f"{node.module}.{alias.name}")

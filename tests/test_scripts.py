@@ -1,6 +1,8 @@
 """The studies that users copy, at a small size."""
 
 import ast
+import pkgutil
+import runpy
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,22 @@ def test_a_study_uses_only_public_names(script):
     assert not any("jaxmarl" in x.module for x in nodes if isinstance(x, ast.ImportFrom))
     attributes = (x for x in nodes if isinstance(x, ast.Attribute))
     assert {x.attr for x in attributes if getattr(x.value, "id", "") == "jm"} <= set(jm.__all__)
+
+
+def test_the_own_game_script_learns_its_game():
+    names = runpy.run_path(str(Path(own_agent.__file__).with_name("own_game.py")))
+    assert abs(names["runs"].row.mean(0) - names["exact"].row).max() < 0.01
+
+
+def test_the_scripts_import_only_names_that_exist():
+    """The long ones are not run here, and would otherwise break unnoticed."""
+    for script in Path(own_agent.__file__).parent.rglob("*.py"):
+        for node in ast.parse(script.read_text("utf-8")).body:
+            if isinstance(node, ast.ImportFrom) and node.module.startswith(
+                ("scripts.", "jaxmarl_")
+            ):
+                for alias in node.names:
+                    pkgutil.resolve_name(f"{node.module}.{alias.name}")
 
 
 def test_double_oracle_finds_an_equilibrium_among_fewer_actions():
