@@ -18,7 +18,7 @@ from jaxmarl_minimax.learners.catalogue import LEARNERS
 from scripts.benchmark.publish import DOCS
 from scripts.benchmark.timing import print_rows
 
-JOINT_ACTIONS = np.geomspace(2**13, 2**21, 9).round().astype(int)
+JOINT_ACTIONS = np.geomspace(10**4, 10**6, 7).round().astype(int)
 TABULAR_SEEDS, DEEP_SEEDS = 8, 3
 FLOOR = 1e-4  # of the logarithmic axes
 
