@@ -12,6 +12,8 @@ from jaxmarl_minimax.cli.output import plain, print_json, print_table, warn
 if TYPE_CHECKING:
     from jaxmarl_minimax.results.result import Result
 
+_LONG_RUN = 100_000  # steps of a network, which take minutes a seed
+
 
 def train(
     game: options.Game,
@@ -29,7 +31,8 @@ def train(
     ] = None,
     preset: Annotated[str, typer.Option(help="A name from `list`.")] = "default",
     seeds: Annotated[
-        int | None, typer.Option(help="How many runs.  [default: 32; 4 for a network]")
+        int | None,
+        typer.Option(help="How many runs.  [default: 32; 4 for a network, or 2 if it is long]"),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Steps a run.  [default: the preset's]")] = None,
     horizon: options.Horizon = None,
@@ -81,7 +84,9 @@ def train(
         steps, *others = {steps_for(preset, variant) for variant in request.variants}
         if others:
             raise ValueError("a step of a network is not a step of a table, so give --steps")
-    seeds = (4 if any(map(has_network, request.variants)) else 32) if seeds is None else seeds
+    if seeds is None:
+        networks = 2 if steps > _LONG_RUN else 4
+        seeds = networks if any(map(has_network, request.variants)) else 32
     result = jm.sweep(
         experiment := request.experiment,
         seeds,
