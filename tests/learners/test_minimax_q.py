@@ -208,6 +208,16 @@ def test_the_default_step_size_copies_sure_outcomes_and_averages_noisy_ones():
     assert tables.q[0, 1, 0] == pytest.approx(0.25, abs=0.02)
 
 
+def test_the_defaults_are_scored_by_an_average_of_recent_policies():
+    """The policy after a state's nth visit weighs as n (n + 1) ... (n + 8)."""
+    tables, log = recording(random_game(0, 6, 4, 5), jm.MinimaxQ(), "random").tables
+    for state, average in enumerate(tables.average_policy):
+        policies = log[log[:, 0] == state, 7:]
+        weights = [np.prod(np.arange(n, n + 9.0)) for n in range(1, len(policies) + 1)]
+        np.testing.assert_allclose(average, np.average(policies, 0, weights), atol=1e-5)
+    assert abs(tables.average_policy - tables.policy).max() > 0.01
+
+
 def test_the_sampled_tally_finds_what_a_typical_state_is_worth():
     """A step pays 3 and ends the game one time in five: 3 / (1 - 0.8 * 0.9) in all."""
     ends = np.array([True, False]).reshape(1, 1, 1, 2)

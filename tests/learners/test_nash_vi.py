@@ -43,6 +43,44 @@ def test_it_solves_the_game_that_it_has_counted(options):
     assert run.metrics["exploitability"][-1] < 0.06 * jm.exploitability(game, uniform)
 
 
+def test_its_two_solutions_lie_standard_errors_either_side_of_the_estimate():
+    game = small_game(discount=0.3)
+    tables = jax.device_get(trained(game, jm.NashVI(1.0, 3.0, 1.5), steps=3000).tables)
+    (counts, reward, successor), lower, upper = (
+        tables.model,
+        tables.values,
+        tables.optimistic.values,
+    )
+    seen, ended, visits = counts > 0, successor < 0, tables.visits.clip(1)
+    np.testing.assert_array_equal(seen.any(-1), game.row_legal[..., None] & game.col_legal[:, None])
+
+    def estimate(values, errors):
+        returns = reward + 0.3 * values[successor] * ~ended
+        mean = (counts * returns).sum(-1) / visits
+        variance = (counts * (returns - mean[..., None]) ** 2).sum(-1) / visits
+        return mean + errors * np.sqrt(variance / visits)
+
+    # Each is also drawn toward an extreme, by a share that falls with the visits.
+    worst, best = sorted([upper.min(), lower.max()])
+    most = np.where(seen, reward + 0.3 * best * ~ended, -np.inf).max((0, 1, 3))
+    low, high = estimate(lower, -1.5), estimate(upper, 3.0)
+    low += 0.6 / (0.6 + visits**2) * np.minimum(worst - low, 0)
+    high += 0.2 / (0.2 + visits) * (most + 0.1 * abs(reward[seen]).min() - high)
+    masks = np.array(game.row_legal), np.array(game.col_legal)
+    for state, (rows, cols) in enumerate(zip(*masks, strict=True)):
+        solved = [highs(q[state][rows][:, cols]) for q in (low, high)]
+        assert [lower[state], upper[state]] == pytest.approx(solved, abs=1e-4)
+
+
+def test_it_acts_mostly_by_the_optimistic_solution():
+    seat, zero = Seat.pair(jm.MarkovGame.from_matrix(np.eye(3)))[0], jnp.int32(0)
+    learner = jm.NashVI(exploration=0.3)
+    tables = learner.init(KEY, seat)._replace(policy=jnp.eye(3)[:1])
+    tables = tables._replace(optimistic=tables.optimistic._replace(policy=jnp.eye(3)[1:2]))
+    found = learner.behaviour(tables, seat, zero, jm.Clock(zero, zero + 1))
+    np.testing.assert_allclose(found, 0.1 + 0.7 * np.array([0.3, 0.7, 0]), atol=1e-6)
+
+
 def test_the_scale_and_offset_of_rewards_do_not_matter():
     game = small_game(ending=0)
     sparse = game.replace(reward=jnp.where(game.prob < 0.03, game.reward, 0))

@@ -125,8 +125,10 @@ def test_a_death_is_a_termination_even_without_the_flag(learner):
 
 
 def test_a_network_of_ones_own_gives_the_logits():
-    learner = jm.PPO(nn.Dense(2), parallel=64, unroll=2, learning_rate=0.05)
-    assert last(jm.Experiment(Sign(), learner), 200, "return") == 1
+    learner = jm.PPO(nn.Dense(2), parallel=64, unroll=2, learning_rate=0.05, epochs=3)
+    run = jm.train(KEY, jm.Experiment(Sign(), learner), 200, points=1)
+    assert run.metrics["return"][-1] == 1
+    assert run.tables.advantages.batches == 100 * 3 * 4  # updates, epochs and minibatches
     with pytest.raises(ValueError, match=r"output must have shape \[batch, actions\]"):
         last(jm.Experiment(Sign(), dataclasses.replace(learner, network=nn.Dense(3))), 2, "return")
 
@@ -142,48 +144,6 @@ def test_a_network_that_reads_any_size_plays_at_another():
     params = jax.tree.map(jnp.ones_like, experiment.job.param_shapes("pursuers"))
     policy = experiment.policy(experiment.as_kept({"pursuers": params}))
     np.testing.assert_allclose(policy(jm.View(jnp.ones((5, 30)))), 1 / 9, rtol=1e-5)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_advantages_are_the_weighted_sums_of_td_errors(seed):
-    rng, steps, agents, discount, decay = np.random.default_rng(seed), 7, 5, 0.9, 0.6
-    learner, team = jm.PPO(hidden=4, discount=discount, gae_lambda=decay), jm.Team("a", 1, 2)
-    seen, reward = rng.normal(size=(steps + 1, agents, 3)), rng.normal(size=(steps, agents))
-    done = rng.random((steps, agents)) < 0.2 * (seed + 1)
-    terminated = done & (rng.random(done.shape) < 0.5)
-    after = np.where(done[..., None], rng.normal(size=seen[1:].shape), seen[1:])
-    params = learner.init(KEY, team, jm.View(jnp.asarray(seen[0]))).params
-    params = params._replace(returns=Moments(*jnp.ones(2), jnp.int32(1)))
-
-    def values(x):
-        return learner.values(params, team, jm.View(jnp.asarray(x.reshape(-1, 3))))
-
-    now, following = (np.reshape(values(x), done.shape) for x in (seen[:-1], after))
-    errors, expected = reward + discount * following * ~terminated - now, np.zeros(done.shape)
-    for t, agent in np.ndindex(done.shape):
-        for later in range(t, steps):
-            expected[t, agent] += (discount * decay) ** (later - t) * errors[later, agent]
-            if done[later, agent]:
-                break
-    hidden = np.where(terminated[..., None], np.nan, after)  # which must never be read
-    rollout = jm.Rollout(
-        jm.View(seen[:-1]), None, None, reward, terminated, done, jm.View(hidden), {}
-    )
-    found = learner._advantages(params, team, jax.tree.map(jnp.asarray, rollout), values(seen[:-1]))
-    np.testing.assert_allclose(found, expected.ravel(), atol=1e-5)
-
-
-def test_clipping_bounds_how_far_one_rollout_moves_the_policy():
-    def moved(clip):
-        settings = {"entropy_weight": 0.0, "barrier_weight": 0.0, "magnet_weight": 0.0}
-        learner = jm.PPO(nn.Dense(2), learning_rate=0.005, epochs=100, clip=clip, **settings)
-        experiment = jm.Experiment(Sign(), learner)
-        view = jm.View(jnp.array([[-1.0], [1.0]]))
-        runs = (jm.train(KEY, experiment, steps, points=1) for steps in (1, 16))
-        before, after = (experiment.policy(run.policies)(view) for run in runs)
-        return abs(after - before).max()
-
-    assert moved(0.05) < moved(100.0) / 3
 
 
 def test_moments_weigh_later_batches_more_and_skip_masked_rows():

@@ -10,6 +10,7 @@ from jaxmarl_minimax import plots
 from jaxmarl_minimax.envs.pursuit.moves import MOVES
 from jaxmarl_minimax.plots.gif import save_gif
 
+STRAIGHT = {"pursuers": "scripted", "evader": "random"}
 IN_CENTIMETRES = dict(speed=5, target_speed=2, collision_radius=10, start_gap=30, path_size=100)  # noqa: C408
 
 
@@ -88,13 +89,14 @@ def test_the_action_field_shows_the_policy_in_any_units():
     arrows = axes.collections[0]
     places, moves = arrows.get_offsets(), np.c_[arrows.U, arrows.V]
     assert 60 < places.max() < 600
+    assert np.hypot(*moves.T).mean() > 0.99
     assert ((moves * places).sum(1) <= -0.92 * np.hypot(*places.T) + 1e-3).all()
     assert [len(x.get_offsets()) for x in axes.collections[1:]] == [1, 2, 1]
 
 
 def test_the_chase_shows_its_arena_and_the_catch():
     env = jm.make("chase", arena_radius=100, pursuer_speed=5, evader_speed=7.5, catch_radius=10)
-    played = jm.rollout(env, {"pursuers": "scripted", "evader": "random"})
+    played = jm.rollout(env, STRAIGHT)
     one = played.episode(0)
     before, after = (artists(drawn(played, x)) for x in (one.length - 1, None))
     assert (after["arena"].radius, after["reach"].get_widths()) == (100, 20)
@@ -117,3 +119,31 @@ def test_a_gif_keeps_an_ink_that_its_first_frame_lacks(tmp_path):
         assert gif.convert("RGB").getpixel((0, 0)) == (255, 255, 255)
         gif.seek(1)
         assert (gif.convert("RGB").getpixel((0, 0)), gif.info["duration"]) == ((204, 0, 0), 1500)
+
+
+def test_the_pursuits_panels_each_follow_their_own_episode(film):
+    env = jm.make("pursuit", agents=2, horizon=2, collision_ends="collided")
+    policies = {"in": straight_in, "about": "random"}
+    plots.animate_pursuit("a.gif", {label: (env, x) for label, x in policies.items()}, seed=3)
+    assert film.steps == [0, 2]
+    for step in film.steps:
+        film.show(step)
+        for axes, (label, policy) in zip(film.drawing.axes, policies.items(), strict=True):
+            state = jm.rollout(env, policy, seed=3).episode(0).state(step)
+            shown = artists(axes.child_axes[0])
+            assert axes.get_title() == label
+            np.testing.assert_array_equal(shown["pursuers"].get_offsets(), state.pursuers)
+            np.testing.assert_array_equal(shown["targets"].get_offsets(), [state.target])
+
+
+def test_a_chase_that_ends_early_stands_still_beside_a_longer_one(film):
+    envs = {"quick": jm.make("chase", catch_radius=0.4), "slow": jm.make("chase", catch_radius=0.1)}
+    plots.animate_chase("a.gif", {label: (env, STRAIGHT) for label, env in envs.items()}, seed=1)
+    episodes = [jm.rollout(env, STRAIGHT, seed=1).episode(0) for env in envs.values()]
+    assert film.steps[-1] == episodes[1].length > episodes[0].length
+    for step in film.steps:
+        film.show(step)
+        for axes, episode in zip(film.drawing.axes, episodes, strict=True):
+            state, shown = episode.state(min(step, episode.length)), artists(axes)
+            np.testing.assert_array_equal(shown["pursuers"].get_offsets(), state.pursuers)
+            np.testing.assert_array_equal(shown["evaders"].get_offsets(), [state.evader])
