@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import pkgutil
 import tokenize
 import zipfile
 import zlib
@@ -26,7 +27,11 @@ from jaxmarl_minimax.solvers.bellman import check_game
 _REQUIRED = "reward", "successor", "prob"
 _MOST_ARRAY_BYTES = 2**30
 _BYTES_AN_ENTRY = 30  # at most, with the copies that checking a game makes
-BROKEN_ARCHIVE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+BROKEN_ARCHIVE: tuple[type[Exception], ...] = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+# Damage may name any method of compression that this Python was built with.
+for _error in ("lzma:LZMAError", "compression.zstd:ZstdError"):
+    with contextlib.suppress(ImportError):
+        BROKEN_ARCHIVE += (pkgutil.resolve_name(_error),)
 _BROKEN_HEADER = tokenize.TokenError, SyntaxError, TypeError
 
 

@@ -73,6 +73,17 @@ def test_damage_is_refused_or_harmless(path):
             assert all(jax.tree.leaves(jax.tree.map(np.array_equal, jm.make(path), game)))
 
 
+@pytest.mark.parametrize("method", [12, 14, 93], ids=["bzip2", "lzma", "zstd"])
+def test_damage_that_names_another_compression_is_refused(path, method):
+    jm.save_game(jm.make("soccer"), path)
+    damaged = bytearray(path.read_bytes())
+    with zipfile.ZipFile(path) as archive:
+        damaged[archive.start_dir + 10] = method
+    path.write_bytes(damaged)
+    with pytest.raises((ValueError, OSError)):
+        jm.make(path)
+
+
 def test_saving_refuses_what_could_not_be_read_back(path):
     game = jm.make("matching-pennies")
     with pytest.raises(ValueError, match=r"must end in \.npz"):
