@@ -74,7 +74,7 @@ def test_a_challenger_escapes_straight_chasers():
     # One step teaches nothing, so only the opponent that it is given can be strong.
     learner = jm.PPO(hidden=16)
     experiment = jm.Experiment(env, learner, "scripted", player="evader")
-    evader = experiment.policy(jm.train(KEY, experiment, 1500, points=1).policies)
+    evader = experiment.policy(jm.train(KEY, experiment, 4000, points=1).policies)
     assert jm.challenge(env, "scripted", 1, init=evader)["caught"] < 0.35
     with pytest.raises(ValueError, match="Policy of the one team that faces evader"):
         jm.challenge(env, "random", 1, player="evader", init=evader)

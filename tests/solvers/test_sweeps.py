@@ -185,7 +185,11 @@ def test_the_answer_does_not_depend_on_the_number_of_cores(monkeypatch):
 
 
 @pytest.mark.usefixtures("in_blocks")
-def test_an_interrupt_stops_every_thread(monkeypatch):
+def test_an_interrupt_stops_every_thread(monkeypatch, request):
+    inherited = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     monkeypatch.setattr(sweepers.OnThreads, "_show", lambda *_: os.kill(os.getpid(), signal.SIGINT))
     threads = threading.active_count()
     with pytest.raises(KeyboardInterrupt):

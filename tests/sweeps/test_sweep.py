@@ -56,7 +56,8 @@ def test_a_seed_does_not_depend_on_its_batch(experiment, result):
 
 @pytest.mark.usefixtures("x64")
 def test_float64_reaches_the_workers():
-    result = sweep(jm.Experiment(jm.MarkovGame.from_matrix([[1, 0], [0, 2]])), 4, 1000)
+    learner = jm.MinimaxQ(step_size=1.0)  # which is scored by one solve, and not by a running mean
+    result = sweep(jm.Experiment(jm.MarkovGame.from_matrix([[1, 0], [0, 2]]), learner), 4, 1000)
     np.testing.assert_allclose(result.policies["row"][:, 0, 0], 2 / 3, atol=1e-15, rtol=0)
 
 

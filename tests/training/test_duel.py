@@ -69,7 +69,7 @@ def test_a_challenger_finds_the_exact_best_response_to_a_learned_policy():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda env: jm.Experiment(env, jm.MinimaxQ()), r"such as MinimaxDQN\(\)"),
+        (lambda env: jm.Experiment(env, jm.MinimaxQ()), r"such as PPO\(\)"),
         (lambda env: jm.Experiment(env, opponent=jm.QLearning()), "or an Agent, not QLearning"),
         (lambda env: jm.challenge(jm.make("pursuit"), "random"), "nobody to challenge"),
         (lambda env: jm.Experiment(env, player="column"), "did you mean 'col'"),
