@@ -27,7 +27,7 @@ def cases(args):
 
 def _row(learner, name, options, seeds, steps):
     experiment = jm.preset("default", name, learner=learner, **options)
-    result = swept(experiment, seeds, steps)
+    result = swept(experiment, seeds, steps, points=3 if learner in NETWORKS else 21)
     assert result.finite.all(), "training diverged"
     if "exploitability" in result.metrics:
         # A learner with no guarantee, such as Q-learning, may improve only on one of them.
