@@ -11,8 +11,8 @@ from scripts.benchmark.timing import once
 
 # Each game's seeds and steps: on one core, then on a GPU.
 CASES = [
-    ("matching-pennies", (32_768, 2000), (2**20, 10**5)),
-    ("soccer", (48, 10**6), (4096, 10**7)),
+    ("matching-pennies", (16_384, 2000), (2**20, 10**5)),
+    ("soccer", (24, 10**6), (4096, 10**7)),
 ]
 CHECKPOINT_SECONDS = 1  # far more often than by default, so that a short run saves some
 

@@ -1,6 +1,5 @@
 """Learners in ordinary JAX, beside the built-in learner that does the same kind of work."""
 
-import statistics
 from functools import partial
 
 import jaxmarl_minimax as jm
@@ -14,22 +13,21 @@ PEERS = {
     own_learners.RegretMatching: jm.JointActionLearner,
     own_learners.OptimisticMinimaxQ: jm.MinimaxQ,
 }
-ROUNDS = 3
 
 
 def cases(args):
     for own, ours in PEERS.items():
         labels = {"learner": f"`{own.__name__}`", "beside": f"`{ours.__name__}`"}
-        yield labels, partial(_row, own, ours, 1024 if args.gpu else 2)
+        yield labels, partial(_row, own, ours, 1024 if args.gpu else 4)
 
 
 def _row(own, ours, seeds):
     row = {}
     for states in (100, 10_000):
         game = jm.make("random", states=states, rows=5, cols=5)
-        rounds = [[_rate(game, x(), seeds) for x in (own, ours)] for _ in range(ROUNDS)]
-        row[f"{states:,} states, updates a second"] = statistics.median(x for x, _ in rounds)
-        row[f"{states:,} states, ratio"] = statistics.median(x / y for x, y in rounds)
+        rate, built_in = (_rate(game, x(), seeds) for x in (own, ours))
+        row[f"{states:,} states, updates a second"] = rate
+        row[f"{states:,} states, ratio"] = rate / built_in
     return row
 
 

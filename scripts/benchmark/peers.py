@@ -35,7 +35,7 @@ def _row(name, options, seeds, steps):
     ours, actions = result.timings.updates_per_second, game.reward.shape[1]
     rates = {
         "Numba": installed("numba") and _checked(*peer_learners.in_numba(game, steps)),
-        "linrax": actions <= 8  # with 16, it does not finish
+        "linrax": name != "random"  # on some of those, its simplex cycles for ever
         and installed("linrax")
         and _checked(*peer_learners.on_linrax(game, 20_000 // actions**2, 256)),
         "HiGHS": _checked(*peer_learners.in_python(game, 300, _filling(by_highs))),

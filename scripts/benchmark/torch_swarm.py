@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from jaxmarl_minimax.envs.teams import as_teams
 from scripts.benchmark.timing import clock
 
 STEPS, WARM_UP = 600, 100
@@ -59,6 +60,7 @@ def look(env, places, target):
 def agent_steps_per_second(experiment, device):
     torch.set_num_threads(1)
     env, learner, block = experiment.env, experiment.learner, experiment.job.agent_steps
+    gamma = learner.discount_for(*as_teams(env).teams.values())
     starts = jax.vmap(env.reset)(jax.random.split(jax.random.key(0), block // env.agents))
     moves = nn.functional.pad(torch.stack([ANGLES.cos(), ANGLES.sin()], 1), (0, 0, 1, 0)).to(device)
     network = Compass().to(device)
@@ -89,7 +91,7 @@ def agent_steps_per_second(experiment, device):
             actions = torch.where(scaled < 1, (scaled * 9).long(), network(before).argmax(1))
             places = places + env.speed * moves[actions].view_as(places)
             after, reward, collided = look(env, places, target_at(step % env.horizon + 1))
-            discount = learner.discount * ~collided
+            discount = gamma * ~collided
             new = torch.column_stack([before, actions, reward, discount, after])
             longer = window.clone()
             longer[..., 5] += window[..., 6] * reward
