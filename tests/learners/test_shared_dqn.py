@@ -9,6 +9,7 @@ import pytest
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.core.networks import MLP
 from jaxmarl_minimax.envs.pursuit.network import Compass, Lookahead
+from jaxmarl_minimax.envs.teams import as_teams
 
 KEY = jax.random.key(0)
 SMALL = {"parallel": 32, "batch_size": 64, "replay_size": 1000, "validate_every": 0}
@@ -99,6 +100,19 @@ def test_the_lookahead_turns_and_flips_with_the_moves():
         parts = np.complex64(changed).view(np.float32), seen[:, 4:5], seen[:, 5:][:, order]
         np.testing.assert_allclose(q(np.hstack(parts)), q(seen)[:, order], atol=1e-4)
     assert np.isfinite(q(0 * seen)).all()
+
+
+def test_the_lookahead_values_one_move_as_it_does_all_nine():
+    team = as_teams(jm.make("pursuit", sensor="ranges", speed=0.02)).teams["agents"]
+    view, actions = jm.View(0.1 * jax.random.normal(KEY, (18, 14))), jnp.arange(18) % 9
+
+    @jax.jit
+    def both(learner):
+        params = team.q_network.init(KEY, view.observation)
+        every = learner.q_values(params, team, view)
+        return learner.chosen_q(params, team, view, actions), every[jnp.arange(18), actions]
+
+    np.testing.assert_allclose(*both(jm.SharedDQN()), atol=1e-4)
 
 
 def test_the_mlps_own_gradient_rule_is_right():

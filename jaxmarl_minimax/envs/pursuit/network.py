@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Float, Int, PyTree
 
 from jaxmarl_minimax.core.networks import MLP, product
 from jaxmarl_minimax.envs.pursuit.moves import MOVES
@@ -55,8 +55,16 @@ class Lookahead(nn.Module):
 
     hidden: tuple[int, ...] = (32, 32)
 
+    def apply_to_actions(
+        self, params: PyTree, observations: Float[Array, "batch 14"], actions: Int[Array, "batch"]
+    ) -> Float[Array, "batch"]:
+        """Each row's value of its one action, at a ninth of the MLP's cost."""
+        return jnp.ravel(self.apply(params, observations, actions))  # type: ignore[arg-type]
+
     @nn.compact
-    def __call__(self, observations: Float[Array, "batch 14"]) -> Float[Array, "batch 9"]:
+    def __call__(
+        self, observations: Float[Array, "batch 14"], actions: Int[Array, "batch"] | None = None
+    ) -> Float[Array, "batch moves"]:
         seen = observations.T / _STEP
         (x, y, drift_x, drift_y, target_gap), gaps = jnp.split(seen[:5], 5), seen[5:]
         move_x, move_y = jnp.array(MOVES, seen.dtype).T[:, :, None]
@@ -75,6 +83,7 @@ class Lookahead(nn.Module):
             left, right = (jnp.roll(gaps[1:], x, 0) for x in (eighths, -eighths))
             return jnp.concatenate([gaps[:1], jnp.where(side[1:] > 0, left, right)])
 
+        ahead, aside = x * drift_x + y * drift_y, jnp.abs(x * drift_y - y * drift_x)
         best = tightest.max(0, keepdims=True)
         wide = gaps, gaps[:1], best, *map(beside, (-2, -1, 1, 2, 4))
         features = [
@@ -84,13 +93,19 @@ class Lookahead(nn.Module):
             distance - distance[:1],
             8 / (jnp.abs(target_gaps) + 4) - 1,
             40 / (distance[:1] + 20) - 1,
-            2.5 * (x * drift_x + y * drift_y) / (distance + 1),
+            2.5 * ahead / (distance + 1),
             2.5 * (move_x * drift_x + move_y * drift_y),
             2.5 * side * (move_x * drift_y - move_y * drift_x),
             move_x * move_x + move_y * move_y - 1,
+            jnp.clip(distance[:1] / 10 - 4.5, -1, 1),  # beyond the flock
+            jnp.where(ahead > 0, jnp.maximum(2 - aside, 0), 0),  # in the target's way
         ]
-        rows = jnp.stack([jnp.broadcast_to(x, gaps.shape).ravel() for x in features])
-        values = MLP(self.hidden, 1)(rows.T).reshape(gaps.shape)
+        features = [jnp.broadcast_to(x, gaps.shape) for x in features]
+        if actions is not None:
+            chosen = actions[None] == jnp.arange(len(MOVES))[:, None]
+            features = [jnp.where(chosen, x, 0).sum(0) for x in features]
+        rows = jnp.stack([x.ravel() for x in features])
+        values = MLP(self.hidden, 1)(rows.T).reshape(-1, len(observations))
         slope = self.param("slope", nn.initializers.ones, (), float)
         return (values - slope * _STEP * distance[:1]).T
 

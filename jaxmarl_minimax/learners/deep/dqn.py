@@ -169,6 +169,12 @@ class DQN(DeepLearner, abc.ABC):
             checks.check_shape("the network's output", outputs, (batch, *shape), axes)
         return outputs.reshape(batch, *shape) / self.reward_scale
 
+    def chosen_q(
+        self, params: PyTree, team: Team, view: View, index: Int[Array, "batch"]
+    ) -> Float[Array, "batch"]:
+        """Each row's Q-value at its `q_index`."""
+        return pick(self.q_values(params, team, view).reshape(len(index), -1), index)
+
     def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
         """New weights, a target network that equals them, and an empty replay."""
         params = _first_params(self, key, team, jax.tree.map(lambda x: x[:1], view))
@@ -199,8 +205,7 @@ class DQN(DeepLearner, abc.ABC):
         target = batch.reward + batch.discount * later
 
         def loss(params: PyTree) -> Float[Array, ""]:
-            q = self.q_values(params, team, view).reshape(self.batch_size, -1)
-            error = self.reward_scale * (pick(q, batch.action) - target)
+            error = self.reward_scale * (self.chosen_q(params, team, view, batch.action) - target)
             return weight * (optax.huber_loss(error) if self.huber else error**2).mean()
 
         gradient = jax.grad(loss)(state.params)

@@ -11,7 +11,7 @@ from jaxmarl_minimax.core.environment import Network, View
 from jaxmarl_minimax.core.pytree import Number, frozen, static
 from jaxmarl_minimax.core.schedules import Clock, Linear, Ramp, Rate
 from jaxmarl_minimax.kernels import random
-from jaxmarl_minimax.learners.deep.base import pick
+from jaxmarl_minimax.learners.deep.base import inputs_for, pick
 from jaxmarl_minimax.learners.deep.dqn import DQN, TrainState
 
 _DISCOUNT = 0.85
@@ -88,6 +88,17 @@ class SharedDQN(DQN):
 
     def q_values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch *actions"]:
         return super().q_values(params, team, team.normalised(view) if self.normalise else view)
+
+    def chosen_q(
+        self, params: PyTree, team: Team, view: View, index: Int[Array, "batch"]
+    ) -> Float[Array, "batch"]:
+        """A network that values each action apart need not work out the others."""
+        network = self.network_for(team)
+        own_q_values = type(self).q_values is not SharedDQN.q_values
+        if own_q_values or not hasattr(network, "apply_to_actions"):
+            return super().chosen_q(params, team, view, index)
+        inputs = inputs_for(network, team.normalised(view) if self.normalise else view)
+        return network.apply_to_actions(params, inputs, index) / self.reward_scale
 
     def values(self, params: PyTree, team: Team, view: View) -> Float[Array, "batch"]:
         """The largest legal Q-value."""
