@@ -98,16 +98,19 @@ PRESETS = {
     ),
     "smooth": Preset(Pursuit, options={"travel_weight": 3.0}),
     # Collisions are too rare to learn from, so near misses cost too, and little exploration is
-    # needed. A large crowd jams, and the target ploughs into it, unless it is paid to flow along.
+    # needed. A large crowd jams, and the target ploughs into it, unless it is paid to flow along
+    # and to step aside. Less exploration or a milder penalty packs it tighter, and less safely.
     "thousand": Preset(
         Pursuit,
         SharedDQN,
         {
             "learning_rate": Linear(3e-3, 0.0),
-            "exploration": Ramp(1.0, 0.02, 0.1),
+            "exploration": Geometric(0.1, 0.004),
             "reward_scale": 0.2,
+            "double": False,
             "n_step": 1,
-            "discount": 0.9,
+            "parallel": 1024,
+            "discount": 0.93,
             "validate_every": 0,
         },
         {
@@ -115,9 +118,11 @@ PRESETS = {
             "sensor": "ranges",
             "horizon": 400,
             "collision_ends": "collided",
-            "training_sizes": (8, 64, 256, 512),
-            "near_miss_penalty": 130.0,
-            "flocking_weight": 8.5,
+            "training_sizes": (8, 64, 256, 1024),
+            "near_miss_penalty": 80.0,
+            "flocking_weight": 10.5,
+            "yielding_weight": 0.8,
+            "gathering_weight": 0.4,
             "spacing_weight": 0.0,
             "evenness_weight": 0.0,
         },

@@ -51,6 +51,8 @@ def gradient(place, others, sensed):
         ("evenness_weight", [(0.7**2 + 2 * 0.35**2) / 3] * 3),
         ("collision_penalty", [0, 0, 1]),
         ("near_miss_penalty", [0, 0, 1]),
+        ("gathering_weight", np.array([5, 3, 0.05]) * 61 / 64),
+        ("yielding_weight", [0, 0, 0]),  # the target stands still
     ],
 )
 def test_each_reward_term_by_hand(weight, costs):
@@ -61,7 +63,9 @@ def test_each_reward_term_by_hand(weight, costs):
 def test_near_misses_and_moves_are_paid_for():
     free = dict.fromkeys(WEIGHTS, 0.0)
     reward = stay([[0.11, 0], [1, 0], [1, 0.14], [2, 0]], **free, near_miss_penalty=10.0).reward
-    np.testing.assert_allclose(reward, [-4.096, -0.016, -0.016, 0], atol=1e-4)
+    margins = 1 + 0.8 * 4 / 512 * (1 - np.array([0.11, 1, np.hypot(1, 0.14)]) / 2.2)
+    costs = 10 * (1 - np.array([0.2, 0.8, 0.8]) / margins) ** 4
+    np.testing.assert_allclose(reward, [*-costs, 0], atol=1e-4)
     env = jm.make("pursuit", agents=3, **free, travel_weight=2.0)
     np.testing.assert_allclose(step(env, KEY, env.reset(KEY), np.arange(3)).reward, [0, -0.1, -0.1])
 
@@ -69,14 +73,22 @@ def test_near_misses_and_moves_are_paid_for():
 def test_moving_with_the_target_pays_in_the_flock():
     free = dict.fromkeys(WEIGHTS, 0.0)
     env = jm.make(
-        "pursuit", agents=5, path=lambda time: [0.01 * time, 0], **free, flocking_weight=512
+        "pursuit", agents=5, path=lambda time: [0.01 * time, 0], **free, flocking_weight=256
     )
     landed, moves = np.array([[0.4, 0], [1, 0], [-1, 0], [0, 1.9], [4, 0]]), [1, 5, 3, 1, 1]
     start = (
         landed + np.array([0.01, 0]) - 0.05 * np.array([[1, 0], [-1, 0], [0, 1], [1, 0], [1, 0]])
     )
     outcome = step(env, KEY, env.reset(KEY)._replace(pursuers=jnp.array(start)), np.array(moves))
-    np.testing.assert_allclose(outcome.reward, [0.5, -1, 0, 0.5, 0], atol=1e-5)
+    np.testing.assert_allclose(outcome.reward, [1, -1, 0, 0.5, 0], atol=1e-5)
+
+
+def test_standing_in_the_targets_way_costs():
+    free = dict.fromkeys(WEIGHTS, 0.0)
+    env = jm.make("pursuit", agents=4, path=lambda time: [0, time], **free, yielding_weight=128)
+    places = jnp.array([[0, 1.3], [-0.125, 1.65], [0.3, 1.3], [0, 0.7]])
+    outcome = step(env, KEY, env.reset(KEY)._replace(pursuers=places), np.zeros(4, int))
+    np.testing.assert_allclose(outcome.reward, [-1, -0.25, 0, 0], atol=1e-5)
 
 
 def test_a_collision_ends_the_episode_for_all_or_for_those_in_it():

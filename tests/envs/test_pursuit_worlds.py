@@ -42,7 +42,7 @@ def test_units_change_nothing_that_a_learner_or_the_script_meets(sensor, lengths
         return actions, inputs, env.step(KEY, state, actions).reward, merit
 
     options = options | {"sensor": sensor, "travel_weight": 1.0, "near_miss_penalty": 1.0}
-    options |= {"flocking_weight": 1.0}
+    options |= {"flocking_weight": 1.0, "yielding_weight": 100.0, "gathering_weight": 1.0}
     wanted = meet(scaled(1, LENGTHS | lengths, **options))
     for factor, charge in ((100, 1.0), (0.01, 1.0), (1e-6, 1e-3), (1, 30.0)):
         found = meet(scaled(factor, LENGTHS | lengths, charge=charge, **options))

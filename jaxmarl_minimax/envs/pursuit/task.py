@@ -14,7 +14,7 @@ from jaxmarl_minimax.core import checks
 from jaxmarl_minimax.core.docstrings import lists_settings
 from jaxmarl_minimax.core.environment import Network, Step
 from jaxmarl_minimax.core.pytree import Number, assign, derived, frozen, static, unchecked
-from jaxmarl_minimax.envs.pursuit import disturbances, placement
+from jaxmarl_minimax.envs.pursuit import disturbances, placement, shaping
 from jaxmarl_minimax.envs.pursuit.baseline import FieldScript, RangesScript
 from jaxmarl_minimax.envs.pursuit.disturbances import Count, Deviation, Disturbances, Noise, most
 from jaxmarl_minimax.envs.pursuit.moves import MOVES
@@ -28,12 +28,11 @@ MOST_AGENTS, MOST_OBSTACLES, MOST_LATENCY = 16_384, 1024, 64
 _RARE = 6e-6  # episodes lost, for each ordered pair of pursuers
 _OBSTACLE_REACH = 0.5  # units, from the target's path
 _RANGES_REACH = 5  # moves, beyond the collision radius
-_FLOCK = (0.0, 0.8, 1.6, 2.2), (0.0, 1.0, 1.0, 0.0)  # units from the target, and the bonus there
-_FLOCK_SIZE = 128  # smaller swarms get a share of it: they do not jam, and would run ahead
 _FAR = 1e18  # where an absent obstacle waits. Its square is still a float32
 _LENGTHS = "speed", "collision_radius", "start_gap", "target_speed", "path_size"
 _NOISES = "sensor_noise", "motion_noise"
-_EXTRAS = *_NOISES, "travel_weight", "near_miss_penalty", "flocking_weight"
+_SHAPING = "near_miss_penalty", "flocking_weight", "yielding_weight", "gathering_weight"
+_EXTRAS = *_NOISES, "travel_weight", *_SHAPING
 _RECOMPUTED = "target", "sensed", "nearest", "collided", "gap", "target_errors"  # at each step
 
 
@@ -79,12 +78,18 @@ class Pursuit:
         - distance_weight * (its distance to the target)
         - spacing_weight * mean(p) - evenness_weight * variance(p)
         - travel_weight * (the length of the move that it chose)
-        + flocking_weight * (how much of that move is along the target's own), in the flock
-        - near_miss_penalty * (1 - gap / speed)⁴, if its gap to the nearest body is under a move
         - collision_penalty, if it has collided with another, an obstacle or the target
 
-    The flock is from 0.8 to 1.6 units from the target, and fades to nothing at 0 and at 2.2. A
-    swarm of fewer than 128 gets that bonus in proportion to its size.
+    Four more terms shape it for crowds. With N pursuers, and its distance d to the target, they are
+
+        - near_miss_penalty * (1 - gap / margin)⁴, if its gap to the nearest body is under margin
+        + flocking_weight * min(N / 64, 1) * (its move along the target's own), in the flock
+        - yielding_weight * min(N / 512, 1), in the lane ahead of the target
+        - gathering_weight * max(1 - N / 64, 0) * d
+
+    The margin is 1 + 0.8 min(N / 512, 1) max(1 - d / 2.2, 0) moves. The flock reaches 1.6 from the
+    target, and fades to nothing at 2.2. The lane is the line from 0.1 to 0.4 ahead of the target,
+    and fades to nothing at 0.1 behind, 0.9 ahead and 0.25 to either side.
 
     `latency`, `sensor_noise`, `motion_noise` and `obstacles` may each be a range `(low, high)`,
     from which every episode draws its own.
@@ -120,8 +125,10 @@ class Pursuit:
         motion_noise: The same, of each pursuer's move.
         obstacles: How many fixed discs lie within half a unit of the target's path, clear of it.
         travel_weight: The cost of each unit of distance moved.
-        near_miss_penalty: The cost of coming within a move of another body, at its largest.
+        near_miss_penalty: The cost of coming near another body, at its largest.
         flocking_weight: The bonus for moving with the target, in the flock.
+        yielding_weight: The cost of standing in the target's way, in a large swarm.
+        gathering_weight: Added to `distance_weight`, in a small swarm.
 
     Example:
         >>> import jaxmarl_minimax as jm
@@ -157,11 +164,13 @@ class Pursuit:
     travel_weight: Number = 0.0
     near_miss_penalty: Number = 0.0
     flocking_weight: Number = 0.0
+    yielding_weight: Number = 0.0
+    gathering_weight: Number = 0.0
     _in_use: frozenset[str] = derived()  # of `_EXTRAS`, so that the others cost no time
 
     before_added = (
         *(("path_size", 1.0), ("unit", 1.0), ("sensor", "field")),
-        *(("travel_weight", 0.0), ("near_miss_penalty", 0.0), ("flocking_weight", 0.0)),
+        *((name, 0.0) for name in ("travel_weight", *_SHAPING)),
         *(("latency", 0), ("sensor_noise", 0.0), ("motion_noise", 0.0), ("obstacles", 0)),
     )
     actions = len(MOVES)
@@ -182,7 +191,7 @@ class Pursuit:
             checks.check_number("sensing_radius", self.sensing_radius, 0)
         for name in (
             *("charge", "speed", "target_speed", "collision_radius", "start_gap"),
-            *("travel_weight", "near_miss_penalty", "flocking_weight"),
+            *("travel_weight", *_SHAPING),
             *("distance_weight", "spacing_weight", "evenness_weight", "collision_penalty"),
         ):
             checks.check_number(name, getattr(self, name), 0)
@@ -393,7 +402,8 @@ class Pursuit:
 
     def _reward(self, state: State, moves: Float[Array, "N 2"]) -> Float[Array, "N"]:
         per_unit = 1 / self.unit_length
-        distance = per_unit * lengths(state.pursuers - state.target[None])
+        offset = state.pursuers - state.target[None]
+        distance = per_unit * lengths(offset)
         cost = (
             self.distance_weight * distance
             + self.spacing_weight * per_unit * state.nearest.mean()
@@ -403,17 +413,22 @@ class Pursuit:
         if "travel_weight" in self._in_use:
             cost += self.travel_weight * per_unit * self.speed * lengths(moves)
         if "near_miss_penalty" in self._in_use:
-            cost += (
-                self.near_miss_penalty * jnp.clip(1 - state.gap / _or_one(self.speed), 0, 1) ** 4
-            )
+            gap = state.gap / _or_one(self.speed)
+            cost += self.near_miss_penalty * shaping.near_miss(gap, distance, self.agents)
         if "flocking_weight" in self._in_use:
-            drift = state.target - self.target_at(state.phase, state.step - 1)
-            along = (moves * drift[None]).sum(-1) / _or_one(lengths(drift))
-            share = jnp.interp(distance, *map(jnp.array, _FLOCK)) * min(
-                self.agents / _FLOCK_SIZE, 1
-            )
-            cost -= self.flocking_weight * per_unit * self.speed * share * along
+            along = per_unit * self.speed * (moves * self._heading(state)[None]).sum(-1)
+            cost -= self.flocking_weight * shaping.in_flock(distance, self.agents) * along
+        if "yielding_weight" in self._in_use:
+            in_lane = shaping.in_lane(per_unit * offset, self._heading(state), self.agents)
+            cost += self.yielding_weight * in_lane
+        if "gathering_weight" in self._in_use:
+            cost += self.gathering_weight * shaping.smallness(self.agents) * distance
         return -cost
+
+    def _heading(self, state: State) -> Float[Array, "2"]:
+        """The direction of the target's last move, or zero."""
+        drift = state.target - self.target_at(state.phase, state.step - 1)
+        return drift / _or_one(lengths(drift))
 
     def _waypoints(self) -> Float[Array, "T 2"] | None:
         """A table, unlike a function, can be stored, and cannot change behind JAX's back."""
