@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import shlex
@@ -18,8 +19,11 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+gc.set_threshold(100_000, 20, 100)  # JAX's caches hold millions of objects, and few are garbage
 
 
+# Markers, folders and files whose speed or accuracy must be tested as users compile them.
+_OPTIMISED = {"optimised", "slow", "kernels", "solvers", "test_pursuit_sensors.py"}
 _NEEDS = {
     "pyspiel": ["interop/test_openspiel.py"],
     "onnxruntime": ["interop/test_export.py", "interop/test_to_onnx.py"],
@@ -32,13 +36,26 @@ def pytest_runtest_setup(item):
         pytest.skip("make test-jaxmarl runs this")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Most tests run a program for less time than XLA takes to optimise it."""
+    names = {
+        *item.path.relative_to(item.config.rootpath).parts,
+        *(x.name for x in item.iter_markers()),
+    }
+    plain = jax.default_backend() == "cpu" and names.isdisjoint(_OPTIMISED)
+    jax.config.update("jax_disable_most_optimizations", plain)
+    return (yield)
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _share_compiled_programs(tmp_path_factory):
-    """Among this run's processes, which also keeps commands away from the user's own cache."""
-    base = tmp_path_factory.getbasetemp()
+def _share_compiled_programs(pytestconfig, tmp_path_factory):
+    """Among processes and runs, which also keeps commands away from the user's own cache."""
+    cache = getattr(pytestconfig, "cache", None)  # `-p no:cacheprovider` removes it
+    folder = cache.mkdir("compiled") if cache else tmp_path_factory.mktemp("compiled")
     options = {
-        "jax_compilation_cache_dir": str((base.parent if "popen" in base.name else base) / "cache"),
-        "jax_compilation_cache_max_size": 2**31,  # with a limit, JAX locks the folder to write
+        "jax_compilation_cache_dir": str(folder),
+        "jax_compilation_cache_max_size": 2**27,  # with a limit, JAX locks the folder to write
         "jax_persistent_cache_min_compile_time_secs": 0.3,
     }
     for name, value in options.items():

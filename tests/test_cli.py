@@ -116,6 +116,7 @@ def test_a_missing_argument_is_named(run):
     assert "missing argument" in errors.lower()
 
 
+@pytest.mark.slow
 def test_the_demo_draws_its_figures_beside_an_earlier_ones(run, tmp_path):
     (tmp_path / "demo").mkdir()
     (tmp_path / "demo/soccer.png").write_text("earlier")
@@ -127,6 +128,7 @@ def test_the_demo_draws_its_figures_beside_an_earlier_ones(run, tmp_path):
         assert matplotlib.image.imread(tmp_path / f"demo-2/{name}.png").std() > 0.05
 
 
+@pytest.mark.slow
 def test_littman_matches_the_paper_where_it_should(run):
     report = json.loads(run("littman --seeds 4 --json")[1])
     won = report["percent_won"]

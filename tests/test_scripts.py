@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import jaxmarl_minimax as jm
-from scripts import double_oracle, own_agent, random_search
+from scripts import double_oracle, own_agent, plant_faults, random_search
 
 
 @pytest.mark.parametrize("script", [double_oracle, own_agent, random_search])
@@ -42,6 +42,7 @@ def test_double_oracle_finds_an_equilibrium_among_fewer_actions():
     assert last[1] < 0.7
 
 
+@pytest.mark.slow
 def test_an_agent_of_ones_own_beats_the_script():
     won = own_agent.main(rows=2, cols=4, seeds=1, steps=3000)
     assert won["random"] < 30 < 60 < won["learned"]
@@ -55,3 +56,10 @@ def test_a_random_search_ranks_its_settings_and_logs_every_run(tmp_path):
     assert ranked.estimate.iloc[0] < 0.01 < 1 < ranked.estimate.iloc[-1]
     logs = list(tmp_path.glob("logs/*/events.*"))
     assert [log.read_bytes().count(b"q_error") for log in logs] == [21] * 10
+
+
+def test_every_planted_fault_still_fits_the_source():
+    for fault in plant_faults.faults():
+        ast.parse(fault.planted_in((plant_faults.ROOT / fault.file).read_text("utf-8")))
+        for file, _, name in (test.partition("::") for test in fault.tests):
+            assert f"def {name}" in (plant_faults.ROOT / "tests" / file).read_text("utf-8")

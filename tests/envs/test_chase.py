@@ -65,6 +65,7 @@ def test_bodies_are_seen_nearest_first_and_stay_put_after_a_catch():
     assert step.reward["pursuers"] == 0
 
 
+@pytest.mark.slow
 def test_a_challenger_escapes_straight_chasers():
     env = jm.make("chase", pursuers=1, evader_speed=0.15, horizon=60)
     assert jm.evaluate(env, STRAIGHT)["caught"] > 0.7
@@ -85,6 +86,7 @@ def test_a_challenger_escapes_straight_chasers():
         jm.evaluate(jm.make("chase", pursuers=2), STRAIGHT | {"evader": evader})
 
 
+@pytest.mark.slow
 def test_the_evaluate_command_records_the_episodes_that_it_scores(run, monkeypatch):
     briefly = rescoring.challenged
     monkeypatch.setattr(rescoring, "challenged", lambda *x, **k: briefly(*x, steps=32, **k))

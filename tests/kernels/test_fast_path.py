@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -76,9 +77,9 @@ def longest_loop(experiment, monkeypatch):
     return max(lengths)
 
 
-def assert_native(text):
+def assert_native(text, branches=0):
     assert 'custom_call_target="jaxmarl_minimax_' in text
-    assert not re.search(r" (while|conditional)\(", text)
+    assert re.findall(r" (while|conditional)\(", text) == ["conditional"] * branches
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,8 @@ def test_solve_matrix_is_native(shape):
 def test_the_markov_solvers_and_the_pursuit_are_native(soccer):
     policy, pursuit, key = np.full(5, 0.2), jm.make("pursuit"), jax.random.key(0)
     assert_native(compiled_text(lambda row: jm.exploitability(soccer, row), policy))
-    assert_native(compiled_text(lambda row: jm.match(soccer, row, row), policy))
+    # A match branches once, from the occupancy's kernel to the iteration's.
+    assert_native(compiled_text(lambda row: jm.match(soccer, row, row), policy), branches=1)
     assert_native(compiled_text(lambda x: x.step(key, x.reset(key), np.zeros(8, int)), pursuit))
 
 
@@ -136,6 +138,7 @@ def test_an_unknown_operation_is_named_and_changes_no_result(capsys):
     np.testing.assert_allclose(*curves, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_later_process_finds_its_code_in_the_persistent_cache(tmp_path):
     def value(payoff, then=""):
         program = (
@@ -156,11 +159,12 @@ def test_a_later_process_finds_its_code_in_the_persistent_cache(tmp_path):
 
 
 def test_damaged_code_in_the_cache_is_never_run():
-    assert object_cache.get_or_make("key", lambda: b"first") == b"first"
-    assert object_cache.get_or_make("key", lambda: b"second") == b"first"
-    (path,) = Path(jax.config.jax_compilation_cache_dir).glob("*/key")
+    key = uuid.uuid4().hex  # the cache outlives a run of the tests
+    assert object_cache.get_or_make(key, lambda: b"first") == b"first"
+    assert object_cache.get_or_make(key, lambda: b"second") == b"first"
+    (path,) = Path(jax.config.jax_compilation_cache_dir).glob(f"*/{key}")
     path.write_bytes(path.read_bytes()[:-1])
-    assert object_cache.get_or_make("key", lambda: b"third") == b"third"
+    assert object_cache.get_or_make(key, lambda: b"third") == b"third"
 
 
 def test_an_exported_solver_needs_no_native_code():

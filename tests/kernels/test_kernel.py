@@ -83,6 +83,7 @@ def test_random_loop_hands_each_step_its_own_words():
     assert checksum(key, np.int32(50), np.int32(300)) == expected
 
 
+@pytest.mark.slow
 def test_batches_can_be_split_over_devices():
     program = """
         import jax, numpy as np, jaxmarl_minimax as jm

@@ -20,19 +20,21 @@ THREE_BY_FOUR = [[3, -1, -3, 2], [-3, 3, -1, 4], [-4, -3, 3, 5]]
 
 @frozen
 class Recorded:
-    """A learner that also logs each transition, and the value and policy that it leads to."""
+    """A learner that also logs each transition, and the value and strategies that it leads to."""
 
     learner: Any
 
     def init(self, key, seat):
-        return self.learner.init(key, seat), jnp.zeros((RECORDED, 7 + seat.legal.shape[1]))
+        actions = seat.legal.shape[1] + seat.other_legal.shape[1]
+        return self.learner.init(key, seat), jnp.zeros((RECORDED, 7 + actions))
 
     def behaviour(self, tables, *situation):
         return self.learner.behaviour(tables[0], *situation)
 
     def update(self, tables, seat, transition, clock):
         learned, state = self.learner.update(tables[0], seat, transition, clock), transition.state
-        line = jnp.hstack([*transition, learned.values[state], learned.policy[state]])
+        solution = learned.values[state], learned.policy[state], learned.reply[state]
+        line = jnp.hstack([*transition, *solution])
         return learned, write(tables[1], line, clock.step)
 
     def policy(self, tables, seat):
@@ -59,9 +61,15 @@ def test_every_update_matches_numpy_and_highs(actions, illegal):
             assert own[s, a]
             target = reward + discount * values[following]
             q[s, a, b] += 0.01 ** (step / RECORDED) * (target - q[s, a, b])
-            values[s] = highs(q[s][own[s]][:, other[s]])
-            assert line[6] == pytest.approx(values[s], abs=1e-5)
-            assert (line[7:] @ q[s])[other[s]].min() == pytest.approx(values[s], abs=1e-5)
+            # The value lies between what the two strategies guarantee.
+            policy, reply = np.split(line[7:], [own.shape[1]])
+            assert min(line[7:]) >= 0
+            assert [policy[own[s]].sum(), reply[other[s]].sum()] == pytest.approx([1, 1], abs=1e-5)
+            values[s] = line[6]
+            bounds = (policy @ q[s])[other[s]].min(), (q[s] @ reply)[own[s]].max()
+            assert bounds == pytest.approx((values[s], values[s]), abs=1e-5)
+            if step % 25 == 0:
+                assert highs(q[s][own[s]][:, other[s]]) == pytest.approx(values[s], abs=1e-5)
         np.testing.assert_allclose(tables.q, q, atol=1e-5)
 
 
@@ -212,7 +220,7 @@ def test_the_defaults_are_scored_by_an_average_of_recent_policies():
     """The policy after a state's nth visit weighs as n (n + 1) ... (n + 8)."""
     tables, log = recording(random_game(0, 6, 4, 5), jm.MinimaxQ(), "random").tables
     for state, average in enumerate(tables.average_policy):
-        policies = log[log[:, 0] == state, 7:]
+        policies = log[log[:, 0] == state, 7:11]
         weights = [np.prod(np.arange(n, n + 9.0)) for n in range(1, len(policies) + 1)]
         np.testing.assert_allclose(average, np.average(policies, 0, weights), atol=1e-5)
     assert abs(tables.average_policy - tables.policy).max() > 0.01

@@ -7,6 +7,7 @@ import pytest
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.envs.standard_games import big_match, random_game
 from jaxmarl_minimax.solvers import shapley
+from scripts.hard_games import with_forbidden_actions
 from scripts.oracles import action_values, shapley_step
 
 
@@ -108,9 +109,10 @@ def test_newton_steps_bring_a_discount_near_one_within_reach():
 
 def test_it_converges_even_if_newton_steps_do_harm(monkeypatch):
     monkeypatch.setattr(shapley, "bicgstab", lambda _, change, **options: (-50 * change, None))
-    jax.clear_caches()
-    solution = jm.solve_game(big_match(0.9))
-    jax.clear_caches()
+    game = big_match(0.9)
+    for _ in range(4):  # to a shape that no other test has compiled, or will
+        game = with_forbidden_actions(game, 100)
+    solution = jm.solve_game(game)
     assert solution.iterations > 200
     assert solution.value == pytest.approx(5, rel=1e-6)
 

@@ -1,6 +1,5 @@
 """Games given by functions, and large tables: the answers of sweeps in place."""
 
-import json
 import os
 import signal
 import threading
@@ -299,24 +298,3 @@ def test_check_env_compares_play_with_the_outcomes():
         jm.check_env(changed(step=lambda *args: Siege.step(*args)._replace(reward=jnp.float32(7))))
     with pytest.raises(ValueError, match="start_probability is 0"):
         jm.check_env(changed(reset=lambda self, _: self.state_at(jnp.int32(0))))
-
-
-def test_a_networks_exploitability_is_a_metric(run):
-    pitch = "large-soccer --set env.rows=2 --set env.cols=4"
-    learner = "--learner minimax-dqn --set learner.hidden=8 --steps 4 --seeds 1"
-    trained = run(f"train {pitch} {learner} --metric exploitability --out out --json")
-    scored = json.loads(run("evaluate out --exact --json")[1])
-    env, game = jm.make("large-soccer", **PITCH), jm.make("soccer", **PITCH, discount=0.98)
-    policies = {side: jm.load("out").policy(0, player=side) for side in ("row", "col")}
-    row, col = (jm.exploitability(game, x).item() for x in policies.values())
-    assert json.loads(trained[1])["exploitability"] == pytest.approx(row, abs=1e-4)
-    assert scored["exploitability"] == pytest.approx(row, abs=1e-4)
-    assert scored["nash_conv"] == pytest.approx(row + col, abs=1e-4)
-    assert jm.exploitability(env, policies["col"]) == pytest.approx(col, abs=1e-6)
-    with pytest.raises(ValueError, match="the col player's policy"):
-        jm.exploitability(env, policies["col"], player="row")
-
-    answer = json.loads(run(f"solve {pitch} --out exact.npz --json")[1])
-    np.testing.assert_allclose(answer["values"], jm.solve_game(game).values, atol=1e-6)
-    np.testing.assert_array_equal(np.load("exact.npz")["row"], answer["row"])
-    assert "112 states" in run(f"solve {pitch}")[1]

@@ -42,6 +42,7 @@ def launch():
         process.communicate()
 
 
+@pytest.mark.slow
 def test_two_hosts_with_three_devices_give_the_result_of_one(launch, coordinator, tmp_path):
     line = f"-m jaxmarl_minimax train {PENNIES} --coordinator {coordinator} --processes 2"
     hosts = [
@@ -68,6 +69,7 @@ jm.sweep(Walk(), 5, 2**31 - 1, points=1, out=sys.argv[3], checkpoint_seconds=0)
 """
 
 
+@pytest.mark.slow
 def test_hosts_keep_to_loopback_and_stop_together(launch, coordinator, tmp_path):
     hosts = [launch("-c", WALK, coordinator, str(rank), tmp_path, devices=2) for rank in (0, 1)]
     while len({x.parent for x in tmp_path.glob("unfinished/batch-*/[0-9]*")}) < 3:

@@ -71,6 +71,7 @@ def test_a_sweep_carries_on_by_its_first_plan(crashed, strides, unbroken, monkey
     assert "keeps the batch size" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_two_devices_take_up_batches_at_different_steps(crashed, unbroken):
     (crashed / "unfinished/batch-0.npz").unlink()
     code = f"from tests.sweeps.test_resuming import sweep; sweep(out={str(crashed)!r})"
@@ -148,6 +149,7 @@ def test_a_folder_in_use_is_refused_and_other_threads_can_sweep(strides, unbroke
     assert not strides.on
 
 
+@pytest.mark.slow
 def test_sigkill_during_a_save_changes_no_bit(tmp_path):
     arguments = "matching-pennies --seeds 4 --steps 30000000 --batch-size 2".split()  # noqa: SIM905
     out = tmp_path / "killed"

@@ -25,6 +25,7 @@ def test_a_network_and_a_table_each_learn_their_side_of_a_masked_game():
     assert run.tables.visits.sum() == 3000 * 32
 
 
+@pytest.mark.optimised
 def test_the_commands_train_and_evaluate_minimax_dqn(run):
     line = "train soccer --learner minimax-dqn --opponent random --seeds 1 --steps 4000 --out dqn"
     small = " --set env.rows=2 --set env.cols=3 --set learner.batch_size=128 --json"
@@ -51,6 +52,7 @@ def test_soccer_as_functions_is_soccer_as_tables(soccer):
     assert len(np.unique(soccer.observations, axis=0)) == 760
 
 
+@pytest.mark.slow
 def test_a_challenger_finds_the_exact_best_response_to_a_learned_policy():
     options = {"rows": 2, "cols": 3, "discount": 0.9}
     env, game = jm.make("large-soccer", **options), jm.make("soccer", **options)
@@ -116,3 +118,27 @@ def test_a_sweep_gives_both_networks_and_each_plays_only_its_side(tmp_path):
     )
     with pytest.raises(ValueError, match="this policy is col's"):
         jm.match(env, col, row)
+
+
+def test_a_networks_exploitability_is_a_metric(run):
+    pitch = "large-soccer --set env.rows=2 --set env.cols=4"
+    learner = "--learner minimax-dqn --set learner.hidden=8 --steps 4 --seeds 1"
+    trained = run(f"train {pitch} {learner} --metric exploitability --out out --json")
+    scored = json.loads(run("evaluate out --exact --json")[1])
+    env, game = (
+        jm.make("large-soccer", rows=2, cols=4),
+        jm.make("soccer", rows=2, cols=4, discount=0.98),
+    )
+    policies = {side: jm.load("out").policy(0, player=side) for side in ("row", "col")}
+    row, col = (jm.exploitability(game, x).item() for x in policies.values())
+    assert json.loads(trained[1])["exploitability"] == pytest.approx(row, abs=1e-4)
+    assert scored["exploitability"] == pytest.approx(row, abs=1e-4)
+    assert scored["nash_conv"] == pytest.approx(row + col, abs=1e-4)
+    assert jm.exploitability(env, policies["col"]) == pytest.approx(col, abs=1e-6)
+    with pytest.raises(ValueError, match="the col player's policy"):
+        jm.exploitability(env, policies["col"], player="row")
+
+    answer = json.loads(run(f"solve {pitch} --out exact.npz --json")[1])
+    np.testing.assert_allclose(answer["values"], jm.solve_game(game).values, atol=1e-6)
+    np.testing.assert_array_equal(np.load("exact.npz")["row"], answer["row"])
+    assert "112 states" in run(f"solve {pitch}")[1]

@@ -58,6 +58,7 @@ def test_scores_go_on_after_a_collision_and_the_return_does_not():
     assert scores["return"] == pytest.approx((rewards * before).sum() / 10, 1e-4)
 
 
+@pytest.mark.slow
 def test_the_commands_train_a_swarm_that_keeps_formation(run, tmp_path):
     trained = json.loads(run("train pursuit --seeds 1 --steps 12000 --out swarm --json")[1])
     assert trained["clean"] >= 0.98
