@@ -23,7 +23,7 @@ from jaxmarl_minimax.core.digests import PACKAGE, Identity, closure_of, identify
 from jaxmarl_minimax.core.pytree import fields_of, is_record
 
 _NEVER_TRACED = tuple(f"{PACKAGE}.{name}" for name in ("sweeps", "results", "plots", "cli"))
-_PLAIN = str, int, float, np.generic, np.dtype
+_PLAIN = str, int, float, np.generic, np.dtype, jax.ShapeDtypeStruct
 _DISCARDS_PER_EVICTION = 16  # each holds a few megabytes until then
 
 
@@ -114,6 +114,8 @@ def _is_own_structure(structure: PyTreeDef) -> bool:
 def _is_own_value(value: object) -> bool:
     if value is None or isinstance(value, _PLAIN):
         return True
+    if isinstance(value, jax.tree_util.PyTreeDef):
+        return _is_own_structure(value)
     if isinstance(value, tuple | list | frozenset | Mapping):
         plain = type(value).__module__ == "builtins" or _is_own_code(type(value))
         parts = value.items() if isinstance(value, Mapping) else value

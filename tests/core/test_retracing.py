@@ -19,6 +19,7 @@ from jax._src.interpreters.partial_eval import trace_to_jaxpr
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.core import retracing
 from jaxmarl_minimax.core.digests import identify
+from jaxmarl_minimax.envs.teams import as_teams
 from jaxmarl_minimax.kernels import kernel
 from tests.sweeps.walk import Walk
 from tests.training.toys import Reinforce
@@ -126,7 +127,9 @@ def test_only_a_patch_makes_the_packages_own_code_be_traced_again(monkeypatch):
         assert rate(schedule) == 7
     for name in ("matching-pennies", "pursuit", "chase"):
         experiment = jm.preset("default", name)
-        with retracing.current_code([experiment, experiment.env], pytest.fail):
+        teams = as_teams(experiment.env)
+        policy = jm.Policy.of(jm.PPO(), teams, teams.names[0], params={})
+        with retracing.current_code([experiment, teams, policy], pytest.fail):
             assert rate(schedule) == 1
 
 
