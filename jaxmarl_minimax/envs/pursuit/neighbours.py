@@ -45,7 +45,8 @@ def neighbours(
     others: Float[Array, "M 2"] | None = None,
 ) -> Neighbours:
     """Each point senses those within `radius`: of the other points, or else of the `others`."""
-    x, y = lax.optimization_barrier(tuple(points.T))
+    # Each coordinate is made contiguous once: natively by `ravel`, and in XLA by the barrier.
+    x, y = lax.optimization_barrier(jnp.split(points.T.ravel(), 2))
     own = met = Points(x, y, indices(len(points)))
     if others is not None:
         met = Points(others[:, 0], others[:, 1], len(points) + indices(len(others)))

@@ -53,6 +53,7 @@ class LLVMMachine(Machine):
         self._label = "entry"
         self._writes: Counter[Memory] = Counter()  # a load can be reused until its count changes
         self._loops = 0
+        self._blends: set[str] = set()  # the registers that choose between vectors, lane by lane
         self._instructions = Instructions(self._emit)
 
     def parameter(self, _: int) -> str:
@@ -247,11 +248,15 @@ class LLVMMachine(Machine):
     def _store(self, address: str, value: Value) -> None:
         if value.dtype == BOOL:
             value = self._instructions.apply("convert_element_type", [value], _BYTE)
-        self._lines.append(f"store {typed(value)}, {address}, align {value.dtype.itemsize}")
+        # Otherwise LLVM may turn a blend into a masked store, which is slow on AMD's AVX2.
+        store = "store volatile" if text_of(value) in self._blends else "store"
+        self._lines.append(f"{store} {typed(value)}, {address}, align {value.dtype.itemsize}")
 
     def _emit(self, instruction: str, dtype: np.dtype, shape: Shape) -> Register:
         register = Register(self._name(), dtype, shape)
         self._lines.append(f"{register.name} = {instruction}")
+        if instruction.startswith("select <"):
+            self._blends.add(register.name)
         return register
 
     def _pure(self, instruction: str, dtype: np.dtype, shape: Shape) -> Value:
