@@ -119,7 +119,7 @@ def equilibrium(payoff):
 
 def test_minimax_dqn_explores_around_its_maxmin_strategy_and_smooths_its_policy(game):
     team, draws = as_teams(game).teams["row"], 20_000
-    learner = jm.MinimaxDQN(Table(12), exploration=0.3, smoothing=0.2, **SETTINGS)
+    learner = jm.MinimaxDQN(Table(12), exploration=0.3, smoothing=1.5, **SETTINGS)
     params = np.random.default_rng(0).normal(size=(STATES, 3, 4))
 
     @jax.jit
@@ -132,15 +132,18 @@ def test_minimax_dqn_explores_around_its_maxmin_strategy_and_smooths_its_policy(
 
     actions, policy, values = jax.device_get(play(params.reshape(STATES, -1)))
     masks = np.array(game.row_legal), np.array(game.col_legal)
+    smoothed = 0
     for state, (rows, cols) in enumerate(zip(*masks, strict=True)):
         payoff = params[state][rows][:, cols]
         shares = np.bincount(actions.reshape(STATES, -1)[state], minlength=3) / draws
         np.testing.assert_allclose(
             shares[rows], 0.7 * equilibrium(payoff) + 0.3 / rows.sum(), 0, 0.012
         )
-        favoured = [equilibrium(payoff + 0.2 * row[rows, None]) for row in np.eye(3)]
+        favoured = [equilibrium(payoff + 1.5 * row[rows, None]) for row in np.eye(3)]
         np.testing.assert_allclose(policy[state, rows], np.mean(favoured, 0), atol=1e-4)
         assert values[state] == pytest.approx(highs(payoff) / SCALE, abs=1e-4)
+        smoothed += np.ptp(favoured, axis=0).max() > 0.1
+    assert smoothed  # a bonus changes a strategy only if it changes which actions are played
 
 
 def test_in_self_play_each_side_stores_the_same_moves_as_its_own():

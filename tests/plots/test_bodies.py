@@ -117,6 +117,7 @@ def test_a_gif_keeps_an_ink_that_its_first_frame_lacks(tmp_path):
         save_gif(tmp_path / "a.gif", drawing, show, [0, 1], 20, ["#CC0000"])
     with PIL.Image.open(tmp_path / "a.gif") as gif:
         assert gif.convert("RGB").getpixel((0, 0)) == (255, 255, 255)
+        assert gif.n_frames == 2
         gif.seek(1)
         assert (gif.convert("RGB").getpixel((0, 0)), gif.info["duration"]) == ((204, 0, 0), 1500)
 

@@ -67,6 +67,7 @@ def test_the_longest_swept_path_has_the_lines_and_the_other_the_panels(drawing):
     assert [x.get_title() for x in drawing.axes] == ["learner=a", "learner=b"]
     assert drawing.get_suptitle() == "11 seeds: median and its 95% interval"
     for axes, panel in zip(drawing.axes, curves, strict=True):
+        assert len(axes.lines) == 3
         assert (texts(axes.get_legend().texts), axes.get_ylabel()) == (
             ["0.1", "0.2", "0.4"],
             "score",
@@ -88,6 +89,7 @@ def test_listed_settings_are_each_drawn_against_the_final_score(drawing):
     draw_settings(drawing, final, list(settings), "median")
     summary = jm.summarize(final, "median")
     for axes, places in zip(drawing.axes, ([1, 0.001, 0.1], [0, 1, 0]), strict=True):
+        assert len(axes.lines) == 1
         np.testing.assert_allclose(axes.lines[0].get_xydata(), np.c_[places, np.median(final, 1)])
         bars = np.reshape(axes.collections[0].get_segments(), (3, 4))
         np.testing.assert_allclose(bars, np.c_[places, summary.low, places, summary.high])
@@ -143,13 +145,13 @@ def test_the_demo_draws_each_sweeps_exploitability(drawing):
 
 
 def test_the_demo_draws_the_swarms_curves_beside_the_scripted_scores(drawing, monkeypatch):
-    scores, fields = {"scripted": {"clean": 0.7, "distance": 0.2}}, []
-    monkeypatch.setattr(demo, "evaluate", lambda env, policy: scores[policy])
+    scripted, other, fields = {"clean": 0.7, "distance": 0.2}, {"clean": 0, "distance": 1}, []
+    monkeypatch.setattr(demo, "evaluate", lambda _, x: scripted if x == "scripted" else other)
     monkeypatch.setattr(demo, "action_field", lambda *args: fields.append(args))
     result = result_of(skewed("clean"), skewed("distance"))
     result.experiment, result.policy = lambda part: part, lambda: "policy"
     demo.draw_pursuit(drawing, result)
-    for axes, (name, score) in zip(drawing.axes, scores["scripted"].items(), strict=False):
+    for axes, (name, score) in zip(drawing.axes, scripted.items(), strict=False):
         assert_band(axes, 0, result.metrics[name])
         assert axes.lines[1].get_ydata() == [score, score]
     assert fields == [(drawing.axes[2], "env", "policy")]
