@@ -52,4 +52,5 @@ def _in_order_of_appearance(codes: Int[np.ndarray, "n"], code_count: int) -> Cod
     """Without repeats, and without sorting them all."""
     first = np.full(code_count, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
-    return codes[np.sort(first[first < len(codes)])]
+    places: np.ndarray = np.sort(first[first < len(codes)])
+    return codes[places]

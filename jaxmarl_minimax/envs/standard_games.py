@@ -65,7 +65,9 @@ def blotto(
     ways = math.comb(troops + fields - 1, troops)
     checks.check_count("the number of ways to spread the troops", ways, 1, _MOST_ACTIONS)
     spreads = blotto_spreads(troops, fields)
-    payoff = np.sign(np.sign(spreads[:, None] - spreads[None]).sum(-1))
+    margins: np.ndarray = spreads[:, None] - spreads[None]
+    lead: np.ndarray = np.sign(margins).sum(-1)
+    payoff = np.sign(lead)
     return MarkovGame.from_matrix(payoff, repeated=repeated, discount=discount)
 
 

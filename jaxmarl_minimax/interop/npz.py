@@ -95,7 +95,7 @@ def load_npy(path: Path) -> Matrix:
 def _readable(suffix: str) -> Iterator[None]:
     try:
         yield
-    except (*BROKEN_ARCHIVE, *_BROKEN_HEADER) as error:
+    except BROKEN_ARCHIVE + _BROKEN_HEADER as error:
         raise ValueError(f"this is not a readable {suffix} file: {error}") from error
 
 

@@ -134,7 +134,7 @@ def _pushed(
 
     def allowed(flow: Flow) -> Float[Array, "F"]:
         stakes = flow.stakes + remaining(flow.mass, jnp.abs(middle))
-        return tolerance * jnp.maximum(stakes, at_stake)
+        return jnp.maximum(stakes, at_stake) * tolerance
 
     def excess(search: _Search) -> Float[Array, "F"]:
         return error(search.flow, doubts(search.chain)) - allowed(search.flow)

@@ -136,7 +136,9 @@ def _prove(game: Game, undiscounted: Process, tolerance: float) -> Proof:
         peak = np.maximum(peak, stakes)
         floor = np.maximum(peak, start_value(game, peak))
         if peak.any():  # a penalty beside a remote prize may be all that `unit` has seen
-            unit = np.minimum(unit, np.maximum(floor, np.median(peak[peak > 0])))
+            typical = np.median(peak[peak > 0])  # nested, these calls take mypy half a minute
+            limit = np.maximum(floor, typical)
+            unit = np.minimum(unit, limit)
         allowed = share * np.maximum(stakes, floor.clip(1e-6 * unit, unit))
         if (gaps <= tolerance * np.maximum(stakes, start_value(game, stakes))).all():
             break
