@@ -58,6 +58,7 @@ def demo(
         f" {result.timings.updates_per_second:,.0f} updates a second"
         for label, result in results.items()
     }
+    rows["Matching pennies"] += "; the exploitability sums about 100 plays"
     rows["Pursuit"] = "{clean:.1%} of episodes clean, at distance {distance:.3f}".format(**chase)
     print_table(
         rows | {"Figures": f"{folder}/: " + " ".join(sorted(x.name for x in folder.iterdir()))}

@@ -39,7 +39,7 @@ def draw_soccer(drawing: Figure, results: dict[str, Result]) -> None:
     axes.grid(axis="y", color="0.92", linewidth=0.5)
     axes.minorticks_off()
     axes.set_axisbelow(True)
-    axes.legend(loc="lower left")
+    axes.legend(loc="upper right")
 
 
 def draw_pursuit(drawing: Figure, result: Result) -> None:

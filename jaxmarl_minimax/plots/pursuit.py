@@ -95,7 +95,7 @@ def action_field(axes: Axes, env: Pursuit, policy: Pursuer, *, seed: int = 0) ->
         *places.T, *moves.T, outward, cmap="managua", clim=(-1, 1), pivot="mid", scale=1.2 * _ARROWS
     )
     bar = axes.figure.colorbar(arrows, ax=axes, shrink=0.8)
-    bar.set_ticks([-1, 0, 1], labels=["Inward", "Round", "Outward"])
+    bar.set_ticks([-1, 0, 1], labels=["Inward", "Tangential", "Outward"])
     width = max(float(env.collision_radius), reach / 15)
     others = {
         PURSUER: neighbours,
