@@ -100,7 +100,7 @@ class PPO(DeepLearner):
     entropy_weight: Rate = Geometric(0.1, 0.003)
     magnet_weight: Rate = Linear(0.1, 0.6)
     barrier_weight: Rate = Geometric(0.1, 0.001)
-    magnet_rate: Number = 0.002
+    magnet_rate: Number = 0.005
     value_weight: Number = 1.0
     clip: Number = 0.2
     gae_lambda: Number | None = None
