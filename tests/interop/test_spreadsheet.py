@@ -280,5 +280,11 @@ def test_what_a_spreadsheet_writes_reads_back(data, rows, cols, delimiter, title
     file = io.StringIO()
     writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
     writer.writerows([["My game"], []] * titled + cells)
-    matrix = parse_spreadsheet(file.getvalue())
+    try:
+        matrix = parse_spreadsheet(file.getvalue())
+    except ValueError as error:
+        # A bare first line such as 0, 1000 may be labels, so the reader asks.
+        if row or "labels" not in str(error):
+            raise
+        matrix = parse_spreadsheet(file.getvalue(), Options(labels="none"))
     assert (matrix.payoff.tolist(), matrix.row, matrix.col) == (payoff, row, col)
