@@ -111,6 +111,7 @@ class Agent(Protocol):
     - `centralised_critic`, static: if true, training's views always have `global_features`.
     - `exploring_starts`: in a `MarkovGame`, the share of training games that start in a uniformly
       random state.
+    - `markov_game_restart`: in a `MarkovGame`, its default for `Experiment`'s `restart`.
     - `default_steps(team)`: how long the command line trains it. By default 40,000 steps.
     - `warm_start(state, params)`: a new train state with earlier parameters, for `init=`. By
       default only `params` is replaced.

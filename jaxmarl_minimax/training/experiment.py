@@ -58,8 +58,8 @@ class Experiment:
             learner; `"random"`; or a fixed policy, as `evaluate` takes one. A dictionary of those
             gives each team its own, and `"self"` to the teams that it leaves out.
         restart: The chance, after each step, of cutting a two-player game short to begin a new one:
-            0.005 by default. It frees learners from states that they cannot leave, and does not
-            bias their targets.
+            by default 0.005, or 0.04 for `PPO` in a `MarkovGame`. It frees learners from states
+            that they cannot leave, and does not bias their targets.
         episodes: How many to play for each score, where there is no exact one.
         metrics: Further learning curves by name, each a function from a run to an array. The run
             has `env`, `player`, `tables`, `opponent_tables`, `policies`, `solution` and `key`.
@@ -105,7 +105,9 @@ class Experiment:
         if len(names) == 1 and not (opponent is None or str(opponent) == "self"):
             raise ValueError("a swarm has no opponent: it is one team")
         if has_tables or as_teams(env).two_player:
-            restart = DEFAULT_RESTART if restart is None else restart
+            own_default = getattr(learner, "markov_game_restart", DEFAULT_RESTART)
+            if restart is None:
+                restart = own_default if has_tables else DEFAULT_RESTART
             checks.check_number("restart", restart, 0, 1)
         elif restart is not None:
             raise ValueError("restart is for two-player games: other episodes end at their horizon")

@@ -70,8 +70,9 @@ class PPO(DeepLearner):
         magnet_rate: The share of the way that the magnet moves to the policy at each gradient step.
         value_weight: Of the value's squared error.
         clip: How far the ratio r may go from 1 before its sample gives no gradient.
-        gae_lambda: The decay of generalised advantage estimation. None is 0.7 in a two-player game,
-            where the critic sees the whole state, and otherwise 0.9.
+        gae_lambda: The decay of generalised advantage estimation. None is 0.9; but in a
+            two-player game, where the critic sees the whole state, 1 - 6 (1 - discount), kept
+            between 0.4 and 0.7.
         discount: From 0 to 1. None is the environment's, or else 0.99.
         exploring_starts: In a `MarkovGame`, the share of training games that start in a uniformly
             random state. A best response goes where self-play from the start does not.
@@ -97,9 +98,9 @@ class PPO(DeepLearner):
 
     learning_rate: Rate = Linear(4e-3, 0.0)
     max_gradient_norm: Number = 1.0
-    entropy_weight: Rate = Geometric(0.1, 0.003)
+    entropy_weight: Rate = Geometric(0.1, 0.0015)
     magnet_weight: Rate = Linear(0.1, 0.6)
-    barrier_weight: Rate = Geometric(0.1, 0.001)
+    barrier_weight: Rate = Geometric(0.1, 0.0005)
     magnet_rate: Number = 0.005
     value_weight: Number = 1.0
     clip: Number = 0.2
@@ -113,6 +114,8 @@ class PPO(DeepLearner):
     epochs: int = static(default=1)
     minibatches: int = static(default=4)
 
+    # Or stalled games would take most of the steps from the exploring starts.
+    markov_game_restart = 0.04
     # A policy can be rebuilt without these, which may be code that the results do not hold.
     training_only = (
         *("optimiser", "learning_rate", "max_gradient_norm"),
@@ -272,7 +275,8 @@ class PPO(DeepLearner):
         self, params: Params, team: Team, steps: Rollout, values: Float[Array, "batch"]
     ) -> Float[Array, "batch"]:
         """Generalised advantage estimates, which are 0 for the dead."""
-        discount, usual = self._discount(team), 0.9 if team.game is None else 0.7
+        discount = self._discount(team)
+        usual = 0.9 if team.game is None else jnp.clip(1 - 6 * (1 - discount), 0.4, 0.7)
         decay = discount * (usual if self.gae_lambda is None else self.gae_lambda)
         values, alive = (x.reshape(steps.done.shape) for x in (values, live(_joined(steps.view))))
 
