@@ -10,6 +10,7 @@ import time
 import jax
 import numpy as np
 import xarray
+from matplotlib.colors import TABLEAU_COLORS
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax import plots
@@ -21,6 +22,10 @@ from scripts.benchmark.timing import print_rows
 JOINT_ACTIONS = np.geomspace(10**4, 10**6, 7).round().astype(int)
 TABULAR_SEEDS, DEEP_SEEDS = 8, 3
 FLOOR = 1e-4  # of the logarithmic axes
+STYLES = {
+    name: {"color": colour, "linestyle": "--" if isinstance(kind(), jm.Agent) else "-"}
+    for (name, kind), colour in zip(LEARNERS.items(), TABLEAU_COLORS, strict=False)
+}
 
 prepare, init, advance, evaluate = (
     jax.jit(getattr(jm.Experiment, name)) for name in ("prepare", "init", "advance", "evaluate")
@@ -54,7 +59,7 @@ def draw(results):
             for name, curve in by_learner.items():
                 mean, low, high = (curve[x].clip(FLOOR) for x in ("estimate", "low", "high"))
                 for axes, x in zip(pair, (JOINT_ACTIONS, curve.seconds), strict=True):
-                    (line,) = axes.loglog(x, mean, label=name, color=f"C{[*LEARNERS].index(name)}")
+                    (line,) = axes.loglog(x, mean, label=name, **STYLES[name])
                     axes.fill_between(x, low, high, color=line.get_color(), alpha=0.15, lw=0)
             pair[0].set(title=game, xlabel="Joint actions", ylabel="Exploitability")
             pair[1].set(title=game, xlabel="CPU seconds a seed")
