@@ -94,12 +94,6 @@ def rate_now(rate: Rate, clock: Clock) -> Float[Array, ""]:
     return rate_at(rate, clock, jnp.int32(clock.step))
 
 
-def steps_by_horizon(team: Team, each: int, most: int) -> int:
-    """`each` / (1 - discount), to the nearest thousand."""
-    assert team.discount is not None
-    return round(round(each / max(1 - float(team.discount), each / most), -3))
-
-
 def dense_network(team: Team, hidden: tuple[int, ...], outputs: int) -> Network:
     """An MLP on the observations, or on the state's index in a game that has no features."""
     states = getattr(team.game, "indices", None)

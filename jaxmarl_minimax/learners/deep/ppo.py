@@ -24,7 +24,6 @@ from jaxmarl_minimax.learners.deep.base import (
     dense_network,
     pick,
     rate_now,
-    steps_by_horizon,
 )
 from jaxmarl_minimax.learners.deep.moments import Moments, masked_mean
 
@@ -98,9 +97,9 @@ class PPO(DeepLearner):
 
     learning_rate: Rate = Linear(4e-3, 0.0)
     max_gradient_norm: Number = 1.0
-    entropy_weight: Rate = Geometric(0.1, 0.0015)
+    entropy_weight: Rate = Geometric(0.1, 0.003)
     magnet_weight: Rate = Linear(0.1, 0.6)
-    barrier_weight: Rate = Geometric(0.1, 0.0005)
+    barrier_weight: Rate = Geometric(0.1, 0.001)
     magnet_rate: Number = 0.005
     value_weight: Number = 1.0
     clip: Number = 0.2
@@ -144,10 +143,12 @@ class PPO(DeepLearner):
             raise ValueError("recurrent adds a GRU to the built-in MLP, so it takes no network")
 
     def default_steps(self, team: Team) -> int:
-        """In proportion to the discount's horizon, up to about two minutes of a core."""
+        """In proportion to the discount's horizon, within bounds of a few minutes of a core."""
         if team.discount is None:
             return 60_000
-        return steps_by_horizon(team, 7500, 300_000 if team.game is None else 180_000)
+        each, most = (7500, 300_000) if team.game is None else (3600, 180_000)
+        steps = each / max(1 - float(team.discount), each / most)
+        return max(1000 * round(steps / 1000), 72_000)
 
     def init(self, key: Key[Array, ""], team: Team, view: View) -> TrainState:
         """New weights, a magnet that equals them, and empty running moments."""
