@@ -1,3 +1,4 @@
+import importlib.util
 import sys
 
 import jax
@@ -9,6 +10,9 @@ from jaxmarl_minimax.interop.extras import require
 from tests.training.toys import Recall, Tag
 
 KEY = jax.random.key(0)
+needs_pettingzoo = pytest.mark.skipif(
+    not importlib.util.find_spec("pettingzoo"), reason="needs Python 3.14"
+)
 ENVS = {
     "soccer": lambda: jm.make("soccer", rows=2, cols=3),
     "pursuit": lambda: jm.make("pursuit", agents=3, horizon=30),
@@ -25,6 +29,7 @@ ENVS = {
 
 
 @pytest.mark.parametrize("name", ENVS)
+@needs_pettingzoo
 def test_pettingzoos_own_tests_pass(name):
     tests = require("pettingzoo.test", "pettingzoo")
     env = ENVS[name]()
@@ -32,6 +37,7 @@ def test_pettingzoos_own_tests_pass(name):
     tests.parallel_seed_test(lambda: jm.to_pettingzoo(env))
 
 
+@needs_pettingzoo
 def test_pettingzoo_gets_masks_rewards_and_the_time_limit():
     game = jm.MarkovGame.from_matrix([[1, 2, 3], [4, 5, 6]], repeated=True)
     env = jm.to_pettingzoo(game.replace(col_legal=[[True, False, True]]), horizon=1)
@@ -44,6 +50,7 @@ def test_pettingzoo_gets_masks_rewards_and_the_time_limit():
     assert (terminated["row"], truncated["row"], env.agents) == (False, True, [])
 
 
+@needs_pettingzoo
 def test_pettingzoo_gets_each_teams_spaces_masks_and_deaths():
     env = jm.to_pettingzoo(Tag())
     seen, infos = env.reset(seed=0)
@@ -59,6 +66,7 @@ def test_pettingzoo_gets_each_teams_spaces_masks_and_deaths():
     assert env.agents == ["hunters_0", "prey_0"]
 
 
+@needs_pettingzoo
 def test_a_swarms_masks_reach_pettingzoo():
     @jm.frozen
     class Masked(Recall):
@@ -71,6 +79,7 @@ def test_a_swarms_masks_reach_pettingzoo():
         env.step({"agent_0": 0, "agent_1": 0})
 
 
+@needs_pettingzoo
 def test_a_name_is_not_an_environment():
     with pytest.raises(ValueError, match="env must be a MarkovGame"):
         jm.to_pettingzoo("soccer")
