@@ -1,5 +1,6 @@
 """Checks the package's annotations, array shapes included, at each call that a test makes."""
 
+import sys
 from typing import Any, Self
 
 import jaxtyping
@@ -14,6 +15,8 @@ CHECKED = """
     learners metrics training
 """
 
+HOOKED = sys.version_info < (3, 15)  # where jaxtyping 0.3's import hook fails
+
 # An int will do for a float, and no item of a list is picked at random.
 _beartype = beartype(conf=BeartypeConf(is_pep484_tower=True, is_random=False))
 
@@ -21,7 +24,8 @@ _beartype = beartype(conf=BeartypeConf(is_pep484_tower=True, is_random=False))
 def install():
     """Call it before any of those modules is imported."""
     modules = [f"jaxmarl_minimax.{name}" for name in CHECKED.split()]
-    jaxtyping.install_import_hook(modules, f"{__name__}.on_return")
+    if HOOKED:
+        jaxtyping.install_import_hook(modules, f"{__name__}.on_return")
 
 
 def on_return(stub):

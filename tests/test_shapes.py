@@ -5,9 +5,10 @@ from jaxtyping import Float, TypeCheckError, jaxtyped
 
 import jaxmarl_minimax as jm
 from jaxmarl_minimax.solvers.certificate import value_bounds
-from tests.shapes import on_return
+from tests.shapes import HOOKED, on_return
 
 
+@pytest.mark.skipif(not HOOKED, reason="needs Python 3.14")
 def test_a_wrong_shape_is_caught_though_it_would_broadcast():
     payoff = jnp.ones((2, 3))
     assert value_bounds(payoff, jnp.ones(2) / 2, jnp.ones(3) / 3) == (1, 1)
