@@ -32,7 +32,7 @@ def train(
     preset: Annotated[str, typer.Option(help="A name from `list`.")] = "default",
     seeds: Annotated[
         int | None,
-        typer.Option(help="How many runs.  [default: 32; 4 for a network, or 2 if it is long]"),
+        typer.Option(help="How many runs.  [default: 32; 4 for a network, or 2 if slow]"),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Steps a run.  [default: the preset's]")] = None,
     horizon: options.Horizon = None,
@@ -80,12 +80,13 @@ def train(
     values = {"learner": [learner], "opponent": [opponent], "player": [player], **values}
     values |= {"metrics": [parse_metrics(metric)]} if metric else {}
     request = Request(game, preset, values)
+    usual_length = steps is None
     if steps is None:
         steps, *others = {steps_for(preset, variant) for variant in request.variants}
         if others:
             raise ValueError("a step of a network is not a step of a table, so give --steps")
     if seeds is None:
-        networks = 2 if steps > _LONG_RUN else 4
+        networks = 2 if usual_length and steps > _LONG_RUN else 4
         seeds = networks if any(map(has_network, request.variants)) else 32
     result = jm.sweep(
         experiment := request.experiment,
